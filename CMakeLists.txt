@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.28)
+project(onnxsat VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(CTest)
+include(cmake/folders.cmake)
+
+find_package(fmt REQUIRED)
+
+# Each folder may use only those before it.
+foreach(folder io egraph extract tensor frontend runtime rules verify cost optimizer cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()
