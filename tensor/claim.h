@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tensor/graph.h"
+
+namespace onnxsat::tensor {
+
+// What is assumed of every element of an input: `holds`, a formula over any_element().
+struct ElementFact {
+  std::size_t input;
+  Term holds;
+};
+Term any_element(Sort sort);
+
+// The claim that one graph can replace another: wherever `before` is valid and the assumptions
+// hold, `after` is valid and has the same outputs. Both are in normal form, with the same inputs,
+// of known rank. Sizes and attributes may be symbolic, real attributes too.
+struct Claim {
+  Graph before;
+  Graph after;
+  Terms assumptions;
+  std::vector<ElementFact> facts;
+  // Which case of a rule this is: "Unary=Relu, rank 3, $axis=1".
+  std::string label;
+};
+
+}  // namespace onnxsat::tensor
