@@ -1,0 +1,1 @@
+onnxsat_folder(egraph)
