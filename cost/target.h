@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnxsat::cost {
+
+// All that is known of a runtime and its hardware; see profile.h and docs/targets.md.
+struct Profile;
+// The source of measured costs; see measured.h.
+class KernelTimer;
+
+// "ort-cpu", "generic", "gpu" and "npu".
+std::vector<std::string> builtin_profiles();
+// A built-in profile by its name, or a profile file. Throws Error.
+std::shared_ptr<const Profile> load_profile(const std::string& name_or_path);
+const std::string& name_of(const Profile& profile);
+
+// Where a model will run, and on how much data.
+struct Context {
+  std::shared_ptr<const Profile> profile;
+  // The version of the standard domain that the model is written in.
+  int opset = 17;
+  int threads = 1;
+  // The typical size of each dynamic dimension, by its symbol's name. Others are assumed.
+  std::map<std::string, std::int64_t> sizes;
+  // If set, kernels are timed rather than modelled.
+  std::shared_ptr<KernelTimer> timer;
+};
+
+}  // namespace onnxsat::cost
