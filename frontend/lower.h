@@ -1,0 +1,33 @@
+#pragma once
+
+// The way out: from the normal form to ONNX's spelling in some opset.
+
+#include <span>
+
+#include "tensor/graph.h"
+
+namespace onnxsat::frontend {
+
+// Which operators may be written.
+struct Dialect {
+  // Of the standard domain. For lower(), 0 means that of the origin.
+  int opset = 0;
+  // Also ONNX Runtime's own, where the opset has no standard one.
+  bool runtime_ops = false;
+};
+
+// The symbols whose values lower() can read from the shapes of a graph's inputs and captures.
+tensor::Terms readable_sizes(const tensor::Graph& graph);
+
+// Whether lower() can write this node, in a graph with those readable sizes. True of every opaque
+// operator, and of all that normalize() makes of a model in that opset.
+bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
+                 std::span<const tensor::Term> readable, const Dialect& dialect);
+
+// A graph in normal form as a model in ONNX's spelling. Only the opsets (in which the opaque nodes
+// are spelled), the IR version and the extras of `origin` are read. Throws Error, naming the
+// operator, if the dialect cannot express a node.
+tensor::Model lower(const tensor::Graph& graph, const tensor::Model& origin,
+                    const Dialect& dialect = {});
+
+}  // namespace onnxsat::frontend

@@ -1,0 +1,46 @@
+#pragma once
+
+// The way in: from a model as its file spells it to the normal form of tensor/operator.h.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tensor/graph.h"
+
+namespace onnxsat::frontend {
+
+// Runs a model in ONNX's spelling that has no inputs. Nothing if it cannot.
+using Evaluator =
+    std::function<std::optional<std::vector<tensor::Tensor>>(const tensor::Model& model)>;
+
+struct NormalizeOptions {
+  // The least size of an input's dynamic dimension.
+  std::int64_t least_size = 0;
+  // Whether a computed entry of a Reshape's shape means what ONNX says when it is 0 ("copy the
+  // operand's size"). Otherwise it is taken as itself, which is what its exporter meant.
+  bool exact_empty = false;
+  // For opaque nodes over constants; runtime/fold.h has one. Without it they stay.
+  Evaluator evaluate;
+};
+
+// The model's graph and its bodies in normal form. Names, extras and the order of inputs and
+// outputs are kept; value ids are not. A node that the operator table cannot express exactly stays
+// opaque, in the model's own opset.
+tensor::Graph normalize(const tensor::Model& model, const NormalizeOptions& options = {});
+
+enum class Initializers : std::uint8_t { automatic, constant, overridable };
+
+// Decides whether initializers that are also inputs stay inputs, before normalize(). Returns how
+// many became constants.
+int settle_initializers(tensor::Model& model, Initializers choice);
+
+// Gives an input static sizes, before normalize(). Dimensions of the same name in other inputs and
+// in the declared outputs follow. Throws Error for an unknown input or sizes that contradict it.
+void fix_input_shape(tensor::Model& model, std::string_view input,
+                     std::span<const std::int64_t> sizes);
+
+}  // namespace onnxsat::frontend
