@@ -1,0 +1,57 @@
+#pragma once
+
+// Models to and from files, with nothing interpreted: every node is opaque, except that Constant
+// nodes become constant values. (A sparse constant or initializer is an opaque Constant node.)
+//
+// In a model as read:
+// - Graph inputs have their declared types, which in a body are no facts. An unnamed dimension is
+//   the symbol "?<input>.<axis>". Other computed values have no shape, and an element type only if
+//   the file states one.
+// - An int attribute is a Term, a float a real Term, ints are Terms. Strings, and lists of
+//   anything else but floats and graphs, are a std::string and a ForeignAttribute.
+// - Large tensors are views of the mapped file.
+//
+// Everything here throws Error. Only opaque nodes can be written.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensor/graph.h"
+
+namespace onnxsat::frontend {
+
+// Reads ONNX's text syntax if the name ends in .onnxtxt, and else the binary form.
+tensor::Model read_model(const std::string& path);
+// From ONNX's text syntax. `name` is for messages.
+tensor::Model parse_model(std::string_view text, const std::string& name = "<text>");
+// From the binary form, which may not refer to external data.
+tensor::Model deserialize(std::string bytes, const std::string& name = "<bytes>");
+
+// Whole or not at all. Weights go to a data file beside it if the model was read with one, or is
+// too large for one protobuf.
+void write_model(const tensor::Model& model, const std::string& path);
+std::string to_text(const tensor::Model& model);
+std::string serialize(const tensor::Model& model);
+
+// The bytes that the binary form would take, with its weights, which it does not read.
+std::int64_t file_size(const tensor::Model& model);
+// The bytes of the files that the model was read from, external data included; 0 if it was not.
+std::int64_t size_on_disk(const tensor::Model& model);
+
+// The binary form in which the main graph's large constants are only declared, as external.
+struct Skeleton {
+  struct Weight {
+    std::string name;
+    tensor::Tensor data;
+  };
+  std::string bytes;
+  std::vector<Weight> weights;
+};
+Skeleton serialize_apart(const tensor::Model& model);
+
+// The strings of an attribute that is a list of them; else empty.
+std::vector<std::string> strings_of(const tensor::ForeignAttribute& attribute);
+
+}  // namespace onnxsat::frontend

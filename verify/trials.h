@@ -1,0 +1,37 @@
+#pragma once
+
+// Inputs on which to run a model.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/session.h"
+#include "tensor/graph.h"
+
+namespace onnxsat::verify {
+
+// What the user said of the inputs.
+struct InputHints {
+  // --dim. An unnamed dimension goes by "<input>.<axis>".
+  std::map<std::string, std::int64_t> dims;
+  // --inputs; some inputs may be missing.
+  runtime::NamedTensors inputs;
+};
+
+struct TypicalSizes {
+  // For every symbol in the shapes of the graph's inputs, by its name().
+  std::map<std::string, std::int64_t> sizes;
+  // Those that no hint gave, as --dim spells them, with the size: "batch=1".
+  std::vector<std::string> assumed;
+};
+
+// Throws Error if a hint names no dimension or input, or does not fit the input's type.
+TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints);
+
+// Inputs of typical size that the model, in ONNX's spelling, accepts: the given ones, and guesses
+// for the rest. For timing. Throws Error, saying what to pass, if it accepts none.
+runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints);
+
+}  // namespace onnxsat::verify
