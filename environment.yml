@@ -2,6 +2,7 @@
 name: onnxsat
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - cxx-compiler
   - cmake >=3.28
@@ -9,7 +10,7 @@ dependencies:
   - ccache
   - libonnx >=1.21,<2
   - libprotobuf
-  - onnxruntime-cpp >=1.24,<2 *cpu*
+  - onnxruntime-cpp 1.24.* *cpu*
   - z3-solver >=4.13,<6
   - highs >=1.10,<2
   - libboost-headers >=1.84
@@ -19,5 +20,18 @@ dependencies:
   - fmt >=10
   - xxhash >=0.8
   - zlib
-  - clang-tools
+  # One major version, because each formats and warns a little differently.
+  - clang-tools 22.*
+  - clang-22  # The compiler headers that clang-tidy reads.
   - python 3.11.*
+  - pip
+  # Wheels carry their own protobuf, so they put no constraint on the C++ libraries above.
+  - pip:
+      - onnx==1.21.*
+      - onnxruntime==1.24.*
+      - numpy>=2,<3
+      - distributed>=2024.1
+      - pytest>=8,<10
+      - ruff==0.17.*
+      - mypy==2.5.*
+      - patchelf>=0.17
