@@ -119,6 +119,9 @@ Term ceil_div(Term a, Term b);
 // Integer division that rounds towards zero, as ONNX's Div does.
 Term truncating_div(Term a, Term b);
 Term modulo(Term a, Term b);
+// The same two, simplified on the promise that b is not 0: (n*b) / b is n.
+Term floor_div_nonzero(Term a, Term b);
+Term modulo_nonzero(Term a, Term b);
 Term min(Term a, Term b);
 Term max(Term a, Term b);
 // The size to which two sizes broadcast, given that they are compatible.

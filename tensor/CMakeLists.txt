@@ -1,0 +1,3 @@
+find_path(BOOST_INCLUDE_DIR boost/graph/graph_traits.hpp REQUIRED)
+onnxsat_folder(tensor USES io)
+target_include_directories(onnxsat_tensor SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})

@@ -1,0 +1,65 @@
+#pragma once
+
+// What an operator's definition is written with.
+
+#include <span>
+#include <vector>
+
+#include "tensor/operator.h"
+
+namespace onnxsat::tensor {
+
+// Thrown to leave a definition that cannot go on, such as one whose operand has the wrong rank.
+struct NeverValid {};
+
+// One use of an operator: its attributes and operands, and the conditions found so far.
+class Call {
+ public:
+  Call(const Op& called, std::span<const SymbolicTensor> given, Meaning& meaning)
+      : op(called), operands(given), meaning_(meaning) {}
+
+  const SymbolicTensor& operator[](std::size_t position) const { return operands[position]; }
+  [[nodiscard]] int axis() const { return static_cast<int>(op.integer("axis")); }
+
+  // Leaves the definition if the condition is plainly false.
+  void require(Term holds, const char* complaint, Terms details = {});
+  void require(bool holds, const char* complaint, Terms details = {});
+  void require_everywhere(Shape extents, SymbolicTensor::Formula holds, const char* complaint);
+  void require_floats();
+  void require_numbers();
+  // That an operand has one entry for each of `channels`.
+  void require_per_channel(std::size_t position, Term channels);
+  // That `from` broadcasts to `to`, one way.
+  void require_stretches(const Shape& from, const Shape& to);
+  // The shape to which two broadcast, requiring that they do.
+  Shape broadcast_shapes(const Shape& a, const Shape& b);
+
+  const Op& op;
+  std::span<const SymbolicTensor> operands;
+
+ private:
+  Meaning& meaning_;
+};
+
+// Where an operand of `shape` is read for an index into the `result` that it broadcasts to.
+Index broadcast_index(const Shape& shape, const Shape& result, const Index& index);
+// The list with one entry replaced.
+Terms with(Terms list, int position, Term entry);
+// The entries from `begin` up to `end`, or to the last.
+Terms part(const Terms& list, int begin, int end = -1);
+Terms joined(Terms front, const Terms& back);
+// Whether 0 <= position < size.
+Term within(Term position, Term size);
+// 0 or false, in a tensor's sort.
+Term zero_like(const SymbolicTensor& tensor);
+// A float attribute's default, rounded as ONNX stores it.
+AttributeSpec real_attribute(std::string name, float fallback);
+
+using Table = std::vector<Operator>;
+void add_elementwise_operators(Table& table);
+void add_movement_operators(Table& table);
+void add_linear_operators(Table& table);
+void add_window_operators(Table& table);
+void add_normalizing_operators(Table& table);
+
+}  // namespace onnxsat::tensor

@@ -1,0 +1,239 @@
+// Operators whose element depends on one element of each operand.
+// Classes: Unary (one float operand), Binary (two numbers), Comparison.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "tensor/operators/call.h"
+
+namespace onnxsat::tensor {
+namespace {
+
+using Combine = std::function<Term(const Op&, const Terms&)>;
+
+SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine) {
+  Shape shape;
+  for (const SymbolicTensor& operand : call.operands)
+    shape = call.broadcast_shapes(shape, operand.shape);
+  const std::vector operands(call.operands.begin(), call.operands.end());
+  return {element, shape, [=, op = call.op](const Index& index) {
+            Terms elements;
+            for (const SymbolicTensor& operand : operands) {
+              elements.push_back(operand(broadcast_index(operand.shape, shape, index)));
+            }
+            return combine(op, elements);
+          }};
+}
+
+Term function(std::string_view name, Term x) { return apply(name, Sort::real, {x}); }
+
+Operator unary(std::string name, const std::function<Term(const Op&, Term)>& formula,
+               std::vector<AttributeSpec> attributes = {}) {
+  return {std::move(name), {Role::data}, std::move(attributes), {"Unary"}, [=](Call& call) {
+            call.require_floats();
+            return pointwise(call, call[0].element,
+                             [=](const Op& op, const Terms& x) { return formula(op, x[0]); });
+          }};
+}
+
+Operator named_function(std::string name, std::string_view function_name) {
+  return unary(std::move(name), [=](const Op&, Term x) { return function(function_name, x); });
+}
+
+// Defined on integers too.
+Operator arithmetic(std::string name, int arity, Term (*formula)(const Terms&)) {
+  return {std::move(name),
+          std::vector(arity, Role::data),
+          {},
+          {arity == 1 ? "Unary" : "Binary"},
+          [=](Call& call) {
+            call.require_numbers();
+            return pointwise(call, call[0].element,
+                             [=](const Op&, const Terms& x) { return formula(x); });
+          }};
+}
+
+Operator commutative(Operator entry) {
+  entry.commutative = true;
+  return entry;
+}
+
+Operator variadic(std::string name, Term (*formula)(const Terms&),
+                  std::vector<std::string> classes) {
+  Operator entry = commutative(arithmetic(std::move(name), 1, formula));
+  entry.variadic = true;
+  entry.classes = std::move(classes);
+  return entry;
+}
+
+Operator predicate(std::string name, std::vector<Role> operands, Term (*formula)(const Terms&)) {
+  const bool compares = operands == std::vector{Role::data, Role::data};
+  const bool orders = compares && name != "Equal";
+  return {std::move(name),
+          std::move(operands),
+          {},
+          compares ? std::vector<std::string>{"Comparison"} : std::vector<std::string>{},
+          [=](Call& call) {
+            if (orders) call.require_numbers();
+            return pointwise(call, ElementType::boolean,
+                             [=](const Op&, const Terms& x) { return formula(x); });
+          }};
+}
+
+// Unlike less(), this is false for a NaN.
+Term below(Term a, Term b) { return at_most(a, b) && !equal(a, b); }
+
+Term clamp(Term x, Term least, Term greatest) { return min(max(x, least), greatest); }
+
+Term gelu(const Op& op, Term x) {
+  if (op.text("approximate") == "none") {
+    return real(0.5) * x * (1 + function("erf", x / function("sqrt", real(2))));
+  }
+  const Term inner = real(std::sqrt(2 / std::numbers::pi)) * (x + real(0.044715) * x * x * x);
+  return real(0.5) * x * (1 + function("tanh", inner));
+}
+
+// Small exponents are spelled out, so that proofs can relate Pow to Mul and Sqrt.
+Term power(Term x, Term exponent) {
+  const double known = exponent.as_real().value_or(NAN);
+  if (known == 1 || known == 2 || known == 3 || known == 4)
+    return product(Terms(static_cast<int>(known), x));
+  if (known == 0.5) return function("sqrt", x);
+  if (known == -0.5) return inverse(function("sqrt", x));
+  if (known == -1) return inverse(x);
+  return apply("pow", Sort::real, {x, exponent});
+}
+
+SymbolicTensor define_div(Call& call) {
+  call.require_numbers();
+  if (is_float(call[0].element)) {
+    return pointwise(call, call[0].element, [](const Op&, const Terms& x) { return x[0] / x[1]; });
+  }
+  call.require_everywhere(
+      call[1].shape, [divisor = call[1]](const Index& index) { return !equal(divisor(index), 0); },
+      "an integer is divided by zero");
+  return pointwise(call, call[0].element,
+                   [](const Op&, const Terms& x) { return truncating_div(x[0], x[1]); });
+}
+
+SymbolicTensor define_cast(Call& call) {
+  const SymbolicTensor& x = call[0];
+  const auto to = static_cast<ElementType>(call.op.integer("to"));
+  const ElementType held = x.held_in == ElementType::undefined ? x.element : x.held_in;
+  call.require(x.element != ElementType::uint64 || is_integer(to),
+               "it is not modelled from uint64");
+  SymbolicTensor result(to, x.shape, [=](const Index& index) {
+    Term value = x(index);
+    if (to == x.element) return value;
+    if (to == ElementType::boolean) return !equal(value, 0);
+    if (value.sort() == Sort::boolean) value = ite(value, 1, 0);
+    const bool exact = fits_in(held, to) && (is_float(to) || value.sort() == Sort::integer);
+    if (is_float(to)) value = to_real(value);
+    return exact ? value : apply("to_" + to_string(to), sort_of(to), {value});
+  });
+  if (fits_in(held, to)) result.held_in = held;
+  return result;
+}
+
+void add_activations(Table& table) {
+  table.push_back(unary("Relu", [](const Op&, Term x) { return max(x, 0); }));
+  table.push_back(unary(
+      "LeakyRelu", [](const Op& op, Term x) { return ite(at_most(0, x), x, op.term("alpha") * x); },
+      {real_attribute("alpha", 0.01F)}));
+  table.push_back(unary("Elu",
+                        [](const Op& op, Term x) {
+                          return ite(at_most(0, x), x, op.term("alpha") * (function("exp", x) - 1));
+                        },
+                        {real_attribute("alpha", 1)}));
+  table.push_back(
+      unary("Sigmoid", [](const Op&, Term x) { return inverse(1 + function("exp", -x)); }));
+  table.push_back(
+      unary("Softplus", [](const Op&, Term x) { return function("log", 1 + function("exp", x)); }));
+  table.push_back(unary(
+      "HardSigmoid",
+      [](const Op& op, Term x) { return clamp(op.term("alpha") * x + op.term("beta"), 0, 1); },
+      {real_attribute("alpha", 0.2F), real_attribute("beta", 0.5F)}));
+  table.push_back(
+      unary("HardSwish", [](const Op&, Term x) { return x * clamp(x / 6 + real(0.5), 0, 1); }));
+  table.push_back(
+      unary("Gelu", gelu, {{"approximate", AttributeKind::choice, "none", {"none", "tanh"}}}));
+  table.push_back(
+      unary("Clip", [](const Op& op, Term x) { return clamp(x, op.term("min"), op.term("max")); },
+            {real_attribute("min", -INFINITY), real_attribute("max", INFINITY)}));
+  table.push_back({"PRelu", {Role::data, Role::data}, {}, {}, [](Call& call) {
+                     call.require_floats();
+                     call.require_stretches(call[1].shape, call[0].shape);
+                     return pointwise(call, call[0].element, [](const Op&, const Terms& x) {
+                       return ite(at_most(0, x[0]), x[0], x[0] * x[1]);
+                     });
+                   }});
+}
+
+void add_arithmetic(Table& table) {
+  for (const auto& [name, function_name] : {std::pair("Tanh", "tanh"),
+                                            {"Exp", "exp"},
+                                            {"Log", "log"},
+                                            {"Sqrt", "sqrt"},
+                                            {"Erf", "erf"},
+                                            {"Sin", "sin"},
+                                            {"Cos", "cos"},
+                                            {"Floor", "floor"},
+                                            {"Ceil", "ceil"}}) {
+    table.push_back(named_function(name, function_name));
+  }
+  table.push_back(unary("Reciprocal", [](const Op&, Term x) { return inverse(x); }));
+  table.push_back(arithmetic("Neg", 1, [](const Terms& x) { return -x[0]; }));
+  table.push_back(arithmetic("Abs", 1, [](const Terms& x) { return max(x[0], -x[0]); }));
+  table.push_back(commutative(arithmetic("Add", 2, [](const Terms& x) { return x[0] + x[1]; })));
+  table.push_back(arithmetic("Sub", 2, [](const Terms& x) { return x[0] - x[1]; }));
+  table.push_back(commutative(arithmetic("Mul", 2, [](const Terms& x) { return x[0] * x[1]; })));
+  table.push_back({"Div", {Role::data, Role::data}, {}, {"Binary"}, define_div});
+  table.push_back({"Pow", {Role::data, Role::data}, {}, {"Binary"}, [](Call& call) {
+                     call.require_floats();
+                     return pointwise(call, call[0].element,
+                                      [](const Op&, const Terms& x) { return power(x[0], x[1]); });
+                   }});
+  table.push_back(variadic("Sum", [](const Terms& x) { return add(x); }, {}));
+  table.push_back(variadic(
+      "Max", [](const Terms& x) { return std::ranges::fold_left(x, x[0], max); }, {"Binary"}));
+  table.push_back(variadic(
+      "Min", [](const Terms& x) { return std::ranges::fold_left(x, x[0], min); }, {"Binary"}));
+}
+
+void add_logic(Table& table) {
+  const std::vector numbers = {Role::data, Role::data};
+  const std::vector truths = {Role::condition, Role::condition};
+  table.push_back(predicate("Not", {Role::condition}, [](const Terms& x) { return !x[0]; }));
+  table.push_back(
+      commutative(predicate("And", truths, [](const Terms& x) { return x[0] && x[1]; })));
+  table.push_back(
+      commutative(predicate("Or", truths, [](const Terms& x) { return x[0] || x[1]; })));
+  table.push_back(
+      commutative(predicate("Equal", numbers, [](const Terms& x) { return equal(x[0], x[1]); })));
+  table.push_back(predicate("Less", numbers, [](const Terms& x) { return below(x[0], x[1]); }));
+  table.push_back(predicate("Greater", numbers, [](const Terms& x) { return below(x[1], x[0]); }));
+  table.push_back(
+      predicate("LessOrEqual", numbers, [](const Terms& x) { return at_most(x[0], x[1]); }));
+  table.push_back(
+      predicate("GreaterOrEqual", numbers, [](const Terms& x) { return at_most(x[1], x[0]); }));
+  table.push_back(predicate("IsNaN", {Role::data},
+                            [](const Terms& x) { return apply("is_nan", Sort::boolean, x); }));
+  table.push_back({"Where", {Role::condition, Role::data, Role::data}, {}, {}, [](Call& call) {
+                     return pointwise(call, call[1].element, [](const Op&, const Terms& x) {
+                       return ite(x[0], x[1], x[2]);
+                     });
+                   }});
+}
+
+}  // namespace
+
+void add_elementwise_operators(Table& table) {
+  table.push_back({"Identity", {Role::data}, {}, {}, [](Call& call) { return call[0]; }});
+  table.push_back({"Cast", {Role::data}, {{"to", AttributeKind::element_type}}, {}, define_cast});
+  add_activations(table);
+  add_arithmetic(table);
+  add_logic(table);
+}
+
+}  // namespace onnxsat::tensor
