@@ -1,0 +1,1 @@
+"""Twenty models of real architectures with seeded random weights. Nothing is downloaded."""

@@ -1,0 +1,1 @@
+"""Seeded random valid models, rich in what the rules match and in what they nearly match."""
