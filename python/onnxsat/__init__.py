@@ -1,0 +1,41 @@
+"""An equality-saturation superoptimizer for ONNX models.
+
+Each function runs the `onnxsat` program as a child process, so the package can share a process
+with any build of onnx, onnxruntime or torch.
+"""
+
+from onnxsat._batch import Outcome, optimize_many
+from onnxsat._commands import check, compare, optimize, prove, verify
+from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions
+from onnxsat._program import CheckFailedError, OnnxsatError
+from onnxsat._results import (
+    CheckResult,
+    CompareResult,
+    OptimizeResult,
+    PassOrder,
+    ProveResult,
+    RuleVerdict,
+    VerifyResult,
+)
+
+__all__ = [
+    "CheckFailedError",
+    "CheckOptions",
+    "CheckResult",
+    "CompareResult",
+    "CostOptions",
+    "OnnxsatError",
+    "OptimizeOptions",
+    "OptimizeResult",
+    "Outcome",
+    "PassOrder",
+    "ProveResult",
+    "RuleVerdict",
+    "VerifyResult",
+    "check",
+    "compare",
+    "optimize",
+    "optimize_many",
+    "prove",
+    "verify",
+]

@@ -1,0 +1,146 @@
+"""One function for each command of the program."""
+
+from __future__ import annotations
+
+import copy
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions, StrPath, to_arguments
+from onnxsat._program import CheckFailedError, run
+from onnxsat._results import (
+    CheckResult,
+    CompareResult,
+    OptimizeResult,
+    PassOrder,
+    ProveResult,
+    RuleVerdict,
+    VerifyResult,
+    load_model,
+)
+
+if TYPE_CHECKING:
+    import onnx
+    from typing_extensions import Unpack
+
+    Model = onnx.ModelProto | StrPath
+
+_PROTOBUF_LIMIT = 2**31 - 1
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="onnxsat-") as folder:
+        yield Path(folder)
+
+
+def _path_argument(path: StrPath) -> str:
+    text = os.fspath(path)
+    return f"./{text}" if text.startswith("-") else text
+
+
+def _save(model: onnx.ModelProto, path: Path) -> None:
+    import onnx
+    from google.protobuf.message import EncodeError
+
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"expected an onnx.ModelProto or a path, not {type(model).__name__}")
+    try:
+        data = model.SerializeToString()
+    except (EncodeError, ValueError):  # How protobuf's builds refuse a message over the limit.
+        data = None
+    if data is not None and len(data) <= _PROTOBUF_LIMIT:
+        path.write_bytes(data)
+        return
+    # Saving external data takes the weights out of the model that it is given.
+    onnx.save(
+        copy.deepcopy(model),
+        os.fspath(path),
+        save_as_external_data=True,
+        location=f"{path.name}.data",
+        convert_attribute=True,
+    )
+
+
+def _model_argument(model: Model, spare_path: Path) -> str:
+    if isinstance(model, str | os.PathLike):
+        return _path_argument(model)
+    _save(model, spare_path)
+    return os.fspath(spare_path)
+
+
+def optimize(
+    model: Model, output: StrPath | None = None, **options: Unpack[OptimizeOptions]
+) -> OptimizeResult:
+    """Optimize a model, which is left as it is, and write the result to `output` if given.
+
+    Raises CheckFailedError if the result differs from the input on data, and OnnxsatError for a
+    bad model or option.
+    """
+    with _scratch_folder() as scratch:
+        flags = to_arguments(options, OptimizeOptions, scratch)
+        source = _model_argument(model, scratch / "model.onnx")
+        target = scratch / "optimized.onnx" if output is None else Path(output)
+        arguments = ["optimize", source, _path_argument(target), *flags]
+        answer = run(arguments, scratch, on_difference=CheckFailedError)
+        document = answer.document
+        return OptimizeResult(
+            answer.report,
+            document,
+            path=None if output is None else target.absolute(),
+            nodes_before=document["nodes"]["before"],
+            nodes_after=document["nodes"]["after"],
+            cost_before=document["cost"]["before"],
+            cost_after=document["cost"]["after"],
+            gap=document["cost"].get("gap"),
+            stop_reason=document["saturation"]["stop_reason"],
+            enodes=document["saturation"]["enodes"],
+            rules_used=document["rules_used"],
+            check_status=document["check"]["status"],
+            max_abs_error=document["check"].get("max_abs_error"),
+            _model=load_model(target) if output is None else None,
+        )
+
+
+def check(a: Model, b: Model, **options: Unpack[CheckOptions]) -> CheckResult:
+    """Run two models on the same inputs and compare their outputs."""
+    with _scratch_folder() as scratch:
+        flags = to_arguments(options, CheckOptions, scratch)
+        models = [_model_argument(a, scratch / "a.onnx"), _model_argument(b, scratch / "b.onnx")]
+        answer = run(["check", *models, *flags], scratch)
+    document = answer.document
+    return CheckResult(answer.report, document, document["status"], document.get("max_abs_error"))
+
+
+def prove(before: Model, after: Model) -> ProveResult:
+    """Decide whether `after` can replace `before` for every size of every symbolic dimension."""
+    with _scratch_folder() as scratch:
+        first = _model_argument(before, scratch / "before.onnx")
+        second = _model_argument(after, scratch / "after.onnx")
+        answer = run(["prove", first, second], scratch)
+    dims = (answer.document.get("counterexample") or {}).get("dims")
+    return ProveResult(answer.report, answer.document, answer.document["verdict"], dims)
+
+
+def verify(*rule_files: StrPath) -> VerifyResult:
+    """Prove the rules in the files, or without a file the built-in library."""
+    with _scratch_folder() as scratch:
+        answer = run(["verify", *map(_path_argument, rule_files)], scratch)
+    rules = [RuleVerdict(r["name"], r["verdict"], r["seconds"]) for r in answer.document["rules"]]
+    return VerifyResult(answer.report, answer.document, rules)
+
+
+def compare(model: Model, **options: Unpack[CostOptions]) -> CompareResult:
+    """The modelled cost after saturation, beside that of the same rules as ordered passes."""
+    with _scratch_folder() as scratch:
+        flags = to_arguments(options, CostOptions, scratch)
+        answer = run(["compare", _model_argument(model, scratch / "model.onnx"), *flags], scratch)
+    document = answer.document
+    orders = [PassOrder(order["passes"], order["cost"]) for order in document["orders"]]
+    return CompareResult(
+        answer.report, document, document["original"], document["saturation"], orders
+    )

@@ -1,0 +1,95 @@
+"""Keyword options, and their spelling on the command line. The program owns the defaults."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+StrPath = str | os.PathLike[str]
+
+
+class CheckOptions(TypedDict, total=False):
+    dims: Mapping[str, int]
+    """The typical size of each dynamic dimension."""
+    inputs: StrPath | Mapping[str, Any]
+    """Real inputs: an .npz file, or arrays by name."""
+    extra_arguments: Sequence[str]
+    """Passed to the command as they are."""
+
+
+class CostOptions(CheckOptions, total=False):
+    target: StrPath
+    threads: int
+
+
+class OptimizeOptions(CostOptions, total=False):
+    runtime_ops: bool
+    cost: Literal["analytic", "measured"]
+    tune: bool
+    objective: Literal["latency", "memory"]
+    max_growth: float
+    opset: int
+    extractor: Literal["exact", "greedy"]
+    rules: StrPath | Sequence[StrPath]
+    enable: str | Sequence[str]
+    disable: str | Sequence[str]
+    fast_math: bool
+    proved_only: bool
+    input_shapes: Mapping[str, Sequence[int]]
+    initializers: Literal["auto", "constant", "overridable"]
+    node_limit: int
+    iter_limit: int
+    time_limit: float
+    check: bool
+    explain: bool
+    report: StrPath
+    dump_egraph: StrPath
+
+
+def require_known(options: Mapping[str, Any], kind: type) -> None:
+    if unknown := [name for name in options if name not in kind.__annotations__]:
+        known = ", ".join(sorted(kind.__annotations__))
+        raise TypeError(f"there is no option {unknown[0]!r}; the options are {known}")
+
+
+def _save_arrays(arrays: Mapping[str, Any], path: Path) -> Path:
+    """As numpy.savez, which cannot take an input named `file`."""
+    import zipfile
+
+    import numpy as np
+
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.asarray(array, order="C"), allow_pickle=False)
+    return path
+
+
+def _spell(name: str, value: Any, scratch: Path) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    match name, value:
+        case _, None:
+            return []
+        case "extra_arguments", _:
+            return list(value)
+        case "check", _:
+            return [] if value else ["--no-check"]
+        case "dims", _:
+            return [f"--dim={dim}={size}" for dim, size in value.items()]
+        case "input_shapes", _:
+            return [f"--input-shape={k}:{','.join(map(str, shape))}" for k, shape in value.items()]
+        case "inputs", Mapping():
+            return [f"{flag}={_save_arrays(value, scratch / 'inputs.npz')}"]
+        case _, bool():
+            return [flag] if value else []
+        case _, [*items]:
+            return [word for item in items for word in _spell(name, item, scratch)]
+        case _, os.PathLike():
+            return [f"{flag}={os.fspath(value)}"]
+        case _:
+            return [f"{flag}={value}"]
+
+
+def to_arguments(options: Mapping[str, Any], kind: type, scratch: Path) -> list[str]:
+    require_known(options, kind)
+    return [word for name, value in options.items() for word in _spell(name, value, scratch)]

@@ -1,0 +1,85 @@
+"""The wheel, the tarball and `pip install` of a git URL, each used from outside the checkout."""
+
+import os
+import subprocess
+import sys
+import tarfile
+
+import onnx
+import pytest
+
+import build_backend
+import project
+from bench.program import PROGRAM, ROOT
+from bundle import BundleError, libraries_within
+
+BARE = {"PATH": os.defpath}
+FROM_PYTHON = """
+import onnx, onnxsat
+print(len(onnxsat.optimize(onnx.load("in.onnx")).model.graph.node))
+"""
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    script = ROOT / "packaging" / "distributions.py"
+    subprocess.run([sys.executable, script, "--program", PROGRAM, "--out", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def elsewhere(tmp_path, wasteful):
+    onnx.save(wasteful, tmp_path / "in.onnx")
+    return tmp_path
+
+
+def assert_command_optimizes(command, folder):
+    subprocess.run([command, "optimize", "in.onnx", "out.onnx"], cwd=folder, env=BARE, check=True)
+    assert len(onnx.load(folder / "out.onnx").graph.node) == 1
+
+
+def assert_installs_and_optimizes(requirement, folder):
+    venv = folder / "venv"
+    python = venv / "bin" / "python"
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
+    (program,) = venv.glob("lib/*/site-packages/onnxsat/_bundle/bin/onnxsat")
+    assert libraries_within(program, venv)
+    assert_command_optimizes(venv / "bin" / "onnxsat", folder)
+    assert subprocess.check_output([python, "-c", FROM_PYTHON], cwd=folder, env=BARE) == b"1\n"
+
+
+@pytest.mark.slow
+def test_the_wheel_gives_a_command_and_a_module(dist, elsewhere):
+    (wheel,) = dist.glob("*manylinux*.whl")
+    assert_installs_and_optimizes(wheel, elsewhere)
+
+
+@pytest.mark.slow
+def test_the_tarball_runs_wherever_it_is_unpacked(dist, elsewhere):
+    (tarball,) = dist.glob("*.tar.gz")
+    with tarfile.open(tarball) as archive:
+        archive.extractall(elsewhere / "a b", filter="data")
+    bundle = elsewhere / "a b" / project.stem()
+    assert "libonnxruntime.so.1" in libraries_within(bundle / "bin" / "onnxsat", bundle)
+    for package in ("onnxruntime-cpp", "libonnx", "libprotobuf", "libz3", "highs", "libstdcxx"):
+        assert any((bundle / "licenses" / package).iterdir())
+    assert_command_optimizes(bundle / "bin" / "onnxsat", elsewhere)
+
+
+@pytest.mark.from_source
+def test_pip_installs_a_git_url(elsewhere):
+    assert_installs_and_optimizes(f"git+file://{ROOT}", elsewhere)
+
+
+def test_a_library_from_elsewhere_is_noticed(tmp_path):
+    with pytest.raises(BundleError, match="from outside"):
+        libraries_within(PROGRAM, tmp_path)
+
+
+def test_the_metadata_has_the_programs_version_and_dask_as_an_extra(tmp_path):
+    name = build_backend.prepare_metadata_for_build_wheel(str(tmp_path))
+    metadata = (tmp_path / name / "METADATA").read_text()
+    assert 'extra == "dask"' in metadata
+    assert project.version() in subprocess.check_output([PROGRAM, "--version"], text=True)

@@ -1,0 +1,68 @@
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+import onnx
+import pytest
+
+import onnxsat
+
+
+@pytest.fixture
+def zoo(tmp_path, wasteful, make_model):
+    folder = tmp_path / "zoo"
+    (folder / "more").mkdir(parents=True)
+    onnx.save(wasteful, folder / "a.onnx")
+    (folder / "corrupt.onnx").write_bytes(wasteful.SerializeToString()[:40])
+    onnx.save(make_model("n = Neg(x) y = Neg(n)"), folder / "more" / "a.onnx")
+    (folder / "notes.txt").write_text("not a model")
+    return folder
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.onnx")}
+
+
+def assert_same_as_a_serial_run(zoo, executor):
+    serial, parallel = zoo.parent / "serial", zoo.parent / "parallel"
+    onnxsat.optimize_many(zoo, serial)
+    outcomes = onnxsat.optimize_many(zoo, parallel, executor=executor)
+    assert [outcome.result is not None for outcome in outcomes] == [True, False, True]
+    assert "corrupt.onnx" in str(outcomes[1].error)
+    assert len(contents(serial)) == 2
+    assert contents(parallel) == contents(serial)
+
+
+def test_threads_give_the_same_bytes_and_carry_on_past_a_corrupt_model(zoo):
+    with ThreadPoolExecutor(2) as executor:
+        assert_same_as_a_serial_run(zoo, executor)
+
+
+def test_a_dask_cluster_of_two_processes_does_too(zoo):
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, Client(cluster) as client:
+        assert_same_as_a_serial_run(zoo, client.get_executor(pure=False))
+
+
+def test_results_inside_the_folder_are_not_taken_for_models(zoo):
+    runs = [onnxsat.optimize_many(zoo, zoo / "optimized") for _ in range(2)]
+    assert [len(outcomes) for outcomes in runs] == [3, 3]
+
+
+def test_two_models_of_one_name_are_refused_before_any_work(zoo):
+    with pytest.raises(ValueError, match="would both be written"):
+        onnxsat.optimize_many([zoo / "a.onnx", zoo / "more" / "a.onnx"], zoo / "out")
+    assert not (zoo / "out").exists()
+
+
+def test_a_lost_worker_is_that_models_error(zoo):
+    class Losing(Executor):
+        def submit(self, *_):
+            future = Future()
+            future.set_exception(RuntimeError("worker lost"))
+            return future
+
+    (outcome,) = onnxsat.optimize_many([zoo / "a.onnx"], zoo / "out", executor=Losing())
+    assert (outcome.source, str(outcome.error)) == (zoo / "a.onnx", "worker lost")
