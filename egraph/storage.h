@@ -7,7 +7,6 @@
 // class, so each member and each use is visited O(log n) times in all. A node's hash is a sum over
 // its children, so that replacing one child takes constant time however many there are.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -24,8 +23,6 @@
 
 namespace onnxsat::egraph {
 
-inline constexpr std::uint32_t kInlineChildren = 2;
-
 // An operator with a number of children.
 struct Kind {
   Op op = 0;
@@ -33,13 +30,6 @@ struct Kind {
   Stamp latest = 0;  // No node of this kind has changed or moved since.
   bool has_duplicates = false;
   std::vector<NodeId> nodes;  // Duplicates linger; see Storage::live_nodes.
-};
-
-struct StoredNode {
-  std::uint32_t kind = 0;
-  Payload payload = 0;
-  // The children; or, if they do not fit, their offset in `wide_children` and the node's hash.
-  std::array<ClassId, kInlineChildren> cells{};
 };
 
 struct NodeState {
