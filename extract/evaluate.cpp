@@ -33,6 +33,7 @@ Selection evaluate(const Problem& problem, const Choices& choices) {
   selection.choices.assign(problem.class_count, kNoNode);
   std::vector<Visit> visits(problem.class_count, Visit::kNotYet);
   std::vector<std::pair<ClassId, std::size_t>> path;  // a class and its next child
+  long double cost = 0;  // so that the order of the sum does not show in the result
   const auto enter = [&](ClassId id) {
     if (id >= problem.class_count) reject(id, "does not exist");
     if (visits[id] == Visit::kOpen) reject(id, "lies on a cycle");
@@ -53,10 +54,11 @@ Selection evaluate(const Problem& problem, const Choices& choices) {
       visits[id] = Visit::kDone;
       selection.choices[id] = choices[id];
       selection.order.push_back(id);
-      selection.cost += node.cost;
+      cost += node.cost;
       selection.bytes += node.bytes;
     }
   }
+  selection.cost = static_cast<double>(cost);
   return selection;
 }
 

@@ -1,0 +1,154 @@
+// Gives each region to the cheapest solver that can prove it: the sweep, then local search, then
+// the integer program. Regions that repeat, as a network's layers do, are solved once.
+
+#include "extract/solver/solve.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "extract/solver/crossover.h"
+#include "extract/solver/greedy.h"
+#include "extract/solver/integer_program.h"
+#include "extract/solver/presolve.h"
+#include "extract/solver/sweep.h"
+
+namespace onnxsat::extract {
+namespace {
+
+// The ceiling is at most 1e12 ticks, so millions of prices can be summed.
+constexpr int kDigits = 12;
+constexpr int kLeastExponent = -300;
+constexpr std::uint32_t kMostOperators = 1 << 12;
+// A sweep that comes this close leaves nothing worth the time of a linear program.
+constexpr double kNegligibleGap = 1e-4;
+
+std::vector<std::int64_t> fingerprint(const PricedGraph& graph) {
+  std::vector<std::int64_t> key = {std::ssize(graph.roots)};
+  key.insert(key.end(), graph.roots.begin(), graph.roots.end());
+  for (const PricedNode& node : graph.nodes) {
+    key.insert(key.end(),
+               {node.owner, node.price.ticks, node.price.ties, std::ssize(node.children)});
+    key.insert(key.end(), node.children.begin(), node.children.end());
+  }
+  return key;
+}
+
+struct Task {
+  const PricedGraph* graph;
+  Progress progress;
+  bool finished = false;
+};
+
+Task start_task(const PricedGraph& graph, Method method, const Limits& limits) {
+  if (method == Method::kGreedy) return {&graph, solve_greedily(graph, limits), true};
+  std::optional<Progress> swept = sweep(graph, limits.share(0.3));
+  if (swept && swept->gap() <= (limits.timed() ? 0 : kNegligibleGap)) {
+    return {&graph, std::move(*swept), true};
+  }
+  Progress progress = solve_greedily(graph, limits);
+  if (swept) {
+    progress.offer(crossover(graph, progress.best.choices, swept->best.choices));
+    progress.raise_bound(swept->bound);
+  }
+  const bool finished = progress.solved();
+  return {&graph, std::move(progress), finished};
+}
+
+// Small regions go first, and leave the time that they do not need to the larger ones.
+void finish_tasks(std::vector<Task>& tasks, const Limits& limits) {
+  std::vector<std::pair<std::size_t, std::size_t>> open;
+  for (std::size_t index = 0; index < tasks.size(); ++index) {
+    if (!tasks[index].finished) open.emplace_back(tasks[index].graph->size(), index);
+  }
+  std::ranges::sort(open);
+  for (std::size_t done = 0; done < open.size() && !limits.expired(); ++done) {
+    Task& task = tasks[open[done].second];
+    const Limits share = limits.share(1 / static_cast<double>(open.size() - done));
+    solve_integer_program(*task.graph, std::nullopt, share, task.progress);
+  }
+}
+
+Choices settled_choices(const PricedGraph& graph, const Presolved& presolved) {
+  Choices choices(graph.class_count(), kNoNode);
+  for (const NodeId id : presolved.settled) choices[graph.nodes[id].owner] = id;
+  return choices;
+}
+
+void copy_choices(const PricedGraph& graph, const Region& region, const Choices& local,
+                  Choices& choices) {
+  for (const NodeId id : local) {
+    if (id != kNoNode) choices[graph.nodes[region.sources[id]].owner] = region.sources[id];
+  }
+}
+
+}  // namespace
+
+Pricing price_problem(const Problem& problem, std::span<const double> costs, double ceiling,
+                      bool with_bytes) {
+  const double exponent = ceiling > 0 ? std::ceil(std::log10(ceiling)) - kDigits : 0;
+  Pricing pricing{.tick = std::pow(10.0, std::max<double>(exponent, kLeastExponent))};
+  PricedGraph& graph = pricing.graph;
+  graph.nodes.reserve(problem.nodes.size());
+  for (NodeId id = 0; id < problem.nodes.size(); ++id) {
+    const Node& source = problem.nodes[id];
+    PricedNode& node = graph.nodes.emplace_back(source.owner, source.children);
+    std::ranges::sort(node.children);
+    node.children.erase(std::ranges::unique(node.children).begin(), node.children.end());
+    node.removed = !std::isfinite(source.cost) || costs[id] > ceiling;
+    node.in_start = source.owner < problem.start.size() && problem.start[source.owner] == id;
+    if (node.removed) continue;
+    node.price.ticks = std::llround(costs[id] / pricing.tick);
+    node.price.ties =
+        kTiesPerOperator * std::min(source.operators, kMostOperators) + (source.original ? 0 : 1);
+    node.price.bytes = with_bytes ? source.bytes : 0;
+  }
+  graph.roots = problem.roots;
+  std::ranges::sort(graph.roots);
+  graph.roots.erase(std::ranges::unique(graph.roots).begin(), graph.roots.end());
+  graph.index(problem.class_count);
+  return pricing;
+}
+
+Progress solve(const PricedGraph& graph, const Choices& known, Method method,
+               const Limits& limits) {
+  const Presolved presolved = presolve(graph, Split::kIndependentRegions);
+  std::map<std::vector<std::int64_t>, std::size_t> task_by_shape;
+  std::vector<Task> tasks;
+  std::vector<std::size_t> task_of;
+  for (const Region& region : presolved.regions) {
+    const auto [entry, is_new] = task_by_shape.try_emplace(fingerprint(region.graph), tasks.size());
+    if (is_new) tasks.push_back(start_task(region.graph, method, limits));
+    task_of.push_back(entry->second);
+  }
+  finish_tasks(tasks, limits);
+
+  Choices choices = settled_choices(graph, presolved);
+  std::int64_t bound = presolved.settled_price.ticks;
+  for (std::size_t index = 0; index < task_of.size(); ++index) {
+    const Progress& part = tasks[task_of[index]].progress;
+    copy_choices(graph, presolved.regions[index], part.best.choices, choices);
+    bound += part.bound;
+  }
+  Progress progress{.best = crossover(graph, known, trim(graph, choices).choices)};
+  progress.raise_bound(bound);
+  return progress;
+}
+
+Progress solve_within(const PricedGraph& graph, std::int64_t budget, const Choices& known,
+                      const Limits& limits) {
+  Progress progress{.best = trim(graph, known)};
+  const Presolved presolved = presolve(graph, Split::kOneRegion);
+  Choices choices = settled_choices(graph, presolved);
+  Progress part{.best = {.price = progress.best.price - presolved.settled_price}};
+  for (const Region& region : presolved.regions) {
+    solve_integer_program(region.graph, budget - presolved.settled_price.bytes, limits, part);
+    copy_choices(graph, region, part.best.choices, choices);
+  }
+  if (presolved.regions.empty() || !part.best.choices.empty()) progress.offer(trim(graph, choices));
+  progress.raise_bound(presolved.settled_price.ticks + part.bound);
+  return progress;
+}
+
+}  // namespace onnxsat::extract

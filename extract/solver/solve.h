@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "extract/extract.h"
+#include "extract/solver/limits.h"
+#include "extract/solver/priced_graph.h"
+
+namespace onnxsat::extract {
+
+// A problem in whole ticks. Its classes and nodes keep their numbers.
+struct Pricing {
+  PricedGraph graph;
+  double tick = 1;  // the cost of one
+};
+
+// `costs` is by node, and stands in for the problem's own. Nodes dearer than `ceiling`, the cost
+// of some acceptable selection, are removed. Bytes are priced only if `with_bytes`.
+Pricing price_problem(const Problem& problem, std::span<const double> costs, double ceiling,
+                      bool with_bytes);
+
+// Presolves and solves each region, without regard to bytes. `known` is a trimmed solution.
+Progress solve(const PricedGraph& graph, const Choices& known, Method method, const Limits& limits);
+
+// Searches all selections within the budget at once. `known` is a trimmed one of them.
+Progress solve_within(const PricedGraph& graph, std::int64_t budget, const Choices& known,
+                      const Limits& limits);
+
+}  // namespace onnxsat::extract

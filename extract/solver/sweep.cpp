@@ -1,0 +1,348 @@
+// Exact extraction for graphs that are long but narrow, as neural networks are.
+//
+// Sweep over the strongly connected components from the roots down. All that the rest of the graph
+// needs to know of the choices so far is the set of classes that they still wait for: a state. A
+// step replaces an awaited class by the children of one of its nodes, at that node's price. Read
+// backwards, the steps compute each class after its children, so a cycle cannot arise, and the
+// optimum is the shortest path to the empty set. Within a component that is Dijkstra's algorithm.
+//
+// States stay few through dominance. If computing what A awaits from what B awaits costs at most
+// r, then the best completion of A is at most r dearer than that of B, and dropping B loses at
+// most price(A) + r - price(B). B is dropped when that is negative. If states are still too many,
+// those that lose least go too, and the lower bound gives up that much.
+
+#include "extract/solver/sweep.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <functional>
+#include <queue>
+#include <utility>
+
+namespace onnxsat::extract {
+namespace {
+
+// A class holds a slot, a bit in each state, from its first user's component to its own.
+constexpr std::size_t kWords = 4;
+constexpr std::uint32_t kSlots = 64 * kWords;
+constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
+
+constexpr double kMaxStatesBetweenComponents = 200;
+constexpr double kMaxStatesInComponent = 6000;
+constexpr double kStepsPerEdge = 6000;
+constexpr double kLeastSteps = 2e7;
+// With fewer states than this, estimating r takes longer than carrying them.
+constexpr std::size_t kFewStates = 6;
+// Dearer than any solution, and safe to sum over all slots.
+constexpr std::int64_t kFar = std::int64_t{1} << 52;
+
+struct SlotSet {
+  std::array<std::uint64_t, kWords> words{};
+
+  void add(std::uint32_t slot) { words[slot / 64] |= std::uint64_t{1} << (slot % 64); }
+  void remove(std::uint32_t slot) { words[slot / 64] &= ~(std::uint64_t{1} << (slot % 64)); }
+  [[nodiscard]] bool has(std::uint32_t slot) const {
+    return ((words[slot / 64] >> (slot % 64)) & 1) != 0;
+  }
+  [[nodiscard]] bool within(const SlotSet& other) const {
+    for (std::size_t i = 0; i < kWords; ++i) {
+      if ((words[i] & ~other.words[i]) != 0) return false;
+    }
+    return true;
+  }
+};
+
+struct Step {
+  std::uint32_t previous = kNone;  // a place in the trail
+  NodeId node = kNoNode;
+};
+
+struct State {
+  SlotSet awaited;
+  Price price;
+  Step last;
+};
+
+// Parents first, and a side branch to its end before the trunk, which keeps few classes awaited.
+std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components& components) {
+  const std::size_t count = components.vertices.size();
+  Adjacency below(count);
+  std::vector<std::uint32_t> parents(count);
+  std::vector<std::uint32_t> height(count);
+  for (std::uint32_t component = 0; component < count; ++component) {
+    for (const ClassId id : components.vertices[component]) {
+      for (const ClassId child : edges[id]) {
+        const std::uint32_t target = components.of[child];
+        if (target == component) continue;
+        below[component].push_back(target);
+        ++parents[target];
+        height[component] = std::max(height[component], height[target] + 1);
+      }
+    }
+  }
+  std::vector<std::uint32_t> ready;
+  for (std::size_t id = edges.size(); id-- > 0;) {
+    const std::uint32_t component = components.of[id];
+    if (parents[component] == 0 && components.vertices[component][0] == id) {
+      ready.push_back(component);
+    }
+  }
+  std::vector<std::uint32_t> order;
+  while (!ready.empty()) {
+    const std::uint32_t component = order.emplace_back(ready.back());
+    ready.pop_back();
+    std::ranges::sort(below[component], std::greater{},
+                      [&](std::uint32_t target) { return std::pair(height[target], target); });
+    for (const std::uint32_t target : below[component]) {
+      if (--parents[target] == 0) ready.push_back(target);
+    }
+  }
+  return order;
+}
+
+class Sweep {
+ public:
+  Sweep(const PricedGraph& graph, const Limits& limits)
+      : graph_(graph),
+        limits_(limits),
+        is_root_(graph.root_flags()),
+        slot_(graph.class_count(), kNone),
+        steps_left_(
+            limits.scaled(kLeastSteps + kStepsPerEdge * static_cast<double>(graph.size()))) {
+    for (std::uint32_t slot = kSlots; slot-- > 0;) free_slots_.push_back(slot);
+  }
+
+  std::optional<Progress> run() {
+    const Adjacency edges = graph_.class_edges();
+    const Components components = strong_components(edges);
+    const std::vector<std::uint32_t> order = sweep_order(edges, components);
+    place_.resize(graph_.class_count());
+    for (std::uint32_t place = 0; place < order.size(); ++place) {
+      for (const ClassId id : components.vertices[order[place]]) place_[id] = place;
+    }
+    states_.emplace_back();
+    for (const std::uint32_t index : order) {
+      const std::vector<ClassId>& component = components.vertices[index];
+      if (!open(component, edges) || !cross(component) || !narrow()) return std::nullopt;
+      close(component);
+    }
+    Progress progress{.best = trim(graph_, choices_of(states_.front()))};
+    progress.raise_bound(states_.front().price.ticks - lost_);
+    return progress;
+  }
+
+ private:
+  bool open(const std::vector<ClassId>& component, const Adjacency& edges) {
+    const auto give_slot = [&](ClassId id) {
+      if (slot_[id] != kNone) return true;
+      if (free_slots_.empty()) return false;
+      slot_[id] = free_slots_.back();
+      free_slots_.pop_back();
+      live_.push_back(id);
+      return true;
+    };
+    for (const ClassId id : component) {
+      if (!give_slot(id) || !std::ranges::all_of(edges[id], give_slot)) return false;
+      if (!is_root_[id]) continue;
+      for (State& state : states_) state.awaited.add(slot_[id]);
+    }
+    recipes_.clear();
+    return true;
+  }
+
+  void close(const std::vector<ClassId>& component) {
+    for (const ClassId id : component) free_slots_.push_back(std::exchange(slot_[id], kNone));
+    std::erase_if(live_, [&](ClassId id) { return slot_[id] == kNone; });
+  }
+
+  // Steps until no state awaits a class of the component. Leaves the states by rising price.
+  bool cross(const std::vector<ClassId>& component) {
+    reached_ = std::exchange(states_, {});
+    for (std::uint32_t index = 0; index < reached_.size(); ++index) enqueue(index);
+    settled_.clear();
+    const std::size_t most = limits_.scaled(kMaxStatesInComponent);
+    while (!queue_.empty()) {
+      const State state = reached_[std::get<2>(queue_.top())];
+      queue_.pop();
+      if (is_dominated(state)) continue;
+      if (settled_.size() > most || steps_left_ < 0) return false;
+      settled_.push_back(state);
+      if (!expand(state, component)) states_.push_back(state);
+    }
+    return !limits_.expired();
+  }
+
+  void enqueue(std::uint32_t index) {
+    queue_.emplace(reached_[index].price.ticks, reached_[index].price.ties, index);
+  }
+
+  bool expand(const State& state, const std::vector<ClassId>& component) {
+    std::uint32_t previous = kNone;
+    for (const ClassId id : component) {
+      if (!state.awaited.has(slot_[id])) continue;
+      if (previous == kNone) {
+        previous = trail_.size();
+        trail_.push_back(state.last);
+      }
+      for (const NodeId member : graph_.members[id]) {
+        const PricedNode& node = graph_.nodes[member];
+        State next{state.awaited, state.price + node.price, {previous, member}};
+        next.awaited.remove(slot_[id]);
+        for (const ClassId child : node.children) next.awaited.add(slot_[child]);
+        reached_.push_back(next);
+        enqueue(reached_.size() - 1);
+        steps_left_ -= 20;
+      }
+    }
+    return previous != kNone;
+  }
+
+  // Every settled state is at most as dear as this one.
+  bool is_dominated(const State& state) {
+    steps_left_ -= std::ssize(settled_) / 2;
+    const auto awaits_less = [&](const State& other) {
+      return other.awaited.within(state.awaited);
+    };
+    if (std::any_of(settled_.rbegin(), settled_.rend(), awaits_less)) return true;
+    return settled_.size() >= kFewStates && least_loss(state, settled_, 0) < 0;
+  }
+
+  // A bound on what is lost if one of `others` stands in for the state. It stops looking for a
+  // better one once it is below `enough`.
+  std::int64_t least_loss(const State& state, const std::vector<State>& others,
+                          std::int64_t enough) {
+    estimate_extras(state.awaited);
+    for (const State& other : others) {
+      std::int64_t loss = other.price.ticks - state.price.ticks;
+      for (std::size_t word = 0; word < kWords && loss < enough; ++word) {
+        std::uint64_t missing = other.awaited.words[word] & ~state.awaited.words[word];
+        for (; missing != 0 && loss < enough; missing &= missing - 1) {
+          loss += extra_[64 * word + std::countr_zero(missing)];
+        }
+      }
+      steps_left_ -= 2;
+      if (loss < enough) return loss;
+    }
+    return enough;
+  }
+
+  // For each slot, an upper bound on computing its class from the classes in `given`.
+  void estimate_extras(const SlotSet& given) {
+    if (recipes_.empty()) list_recipes();
+    for (const ClassId id : live_) extra_[slot_[id]] = given.has(slot_[id]) ? 0 : alone_[id];
+    for (int pass = 0; pass < 2; ++pass) {
+      for (const Recipe& recipe : recipes_) {
+        std::int64_t ticks = recipe.ticks;
+        for (std::uint32_t i = recipe.first; i < recipe.end; ++i) ticks += extra_[ingredients_[i]];
+        extra_[recipe.slot] = std::min(extra_[recipe.slot], ticks);
+      }
+    }
+    steps_left_ -= 2 * std::ssize(recipes_) + 2 * std::ssize(ingredients_) + std::ssize(live_);
+  }
+
+  void list_recipes() {
+    if (alone_.empty()) price_alone();
+    ingredients_.clear();
+    std::ranges::sort(live_, std::greater{}, [&](ClassId id) { return std::pair(place_[id], id); });
+    for (const ClassId id : live_) {
+      for (const NodeId member : graph_.members[id]) {
+        const PricedNode& node = graph_.nodes[member];
+        const std::uint32_t first = ingredients_.size();
+        std::int64_t ticks = node.price.ticks;
+        for (const ClassId child : node.children) {
+          if (slot_[child] != kNone) ingredients_.push_back(slot_[child]);
+          if (slot_[child] == kNone) ticks = std::min(ticks + alone_[child], kFar);
+        }
+        steps_left_ -= 1 + std::ssize(node.children);
+        if (ticks >= alone_[id]) ingredients_.resize(first);
+        if (ticks >= alone_[id]) continue;
+        recipes_.push_back(
+            {ticks, slot_[id], first, static_cast<std::uint32_t>(ingredients_.size())});
+      }
+    }
+  }
+
+  void price_alone() {
+    std::vector<double> ticks;
+    ticks.reserve(graph_.nodes.size());
+    for (const PricedNode& node : graph_.nodes) {
+      ticks.push_back(static_cast<double>(node.price.ticks));
+    }
+    for (const double value : derive(graph_, ticks, Combine::kSum).values) {
+      alone_.push_back(static_cast<std::int64_t>(std::min(value, static_cast<double>(kFar))));
+    }
+  }
+
+  // Drops states, at a rising tolerance, until few enough are left.
+  bool narrow() {
+    const std::size_t most = 1 + limits_.scaled(kMaxStatesBetweenComponents);
+    if (states_.size() <= most) return true;
+    const std::int64_t spread = states_.back().price.ticks - states_.front().price.ticks;
+    for (std::int64_t tolerance = 1 + spread / 1024; tolerance < kFar / 8; tolerance *= 4) {
+      std::vector<State> kept;
+      // Even at no loss, a dropped state might have won a tie, so the answer is not `solved()`.
+      std::int64_t worst = 1;
+      for (const State& state : states_) {
+        const std::int64_t loss = least_loss(state, kept, tolerance);
+        if (loss < tolerance) worst = std::max(worst, loss);
+        if (loss >= tolerance) kept.push_back(state);
+        if (kept.size() > most) break;
+      }
+      if (kept.size() > most) continue;
+      states_ = std::move(kept);
+      lost_ = std::min(lost_ + worst, kFar);
+      return true;
+    }
+    return false;
+  }
+
+  // The last step comes first in time, and a class keeps the node that first computes it.
+  [[nodiscard]] Choices choices_of(const State& state) const {
+    Choices choices(graph_.class_count(), kNoNode);
+    for (Step step = state.last; step.node != kNoNode; step = trail_[step.previous]) {
+      NodeId& choice = choices[graph_.nodes[step.node].owner];
+      if (choice == kNoNode) choice = step.node;
+    }
+    return choices;
+  }
+
+  // A node of a class with a slot: its children with slots, and the price of all the rest.
+  struct Recipe {
+    std::int64_t ticks;
+    std::uint32_t slot;
+    std::uint32_t first;  // the range in ingredients_
+    std::uint32_t end;
+  };
+  using Entry = std::tuple<std::int64_t, std::int64_t, std::uint32_t>;
+
+  const PricedGraph& graph_;
+  const Limits& limits_;
+  std::vector<bool> is_root_;
+  std::vector<std::uint32_t> place_;  // by class: its component's turn
+  std::vector<std::uint32_t> slot_;
+  std::vector<std::uint32_t> free_slots_;
+  std::vector<ClassId> live_;  // the classes with a slot
+
+  std::vector<State> states_;
+  std::vector<State> reached_;
+  std::vector<State> settled_;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue_;
+  std::vector<Step> trail_;
+
+  std::vector<std::int64_t> alone_;  // by class: its cost as a tree
+  std::vector<Recipe> recipes_;
+  std::vector<std::uint32_t> ingredients_;
+  std::array<std::int64_t, kSlots> extra_{};
+
+  std::int64_t lost_ = 0;
+  std::int64_t steps_left_;
+};
+
+}  // namespace
+
+std::optional<Progress> sweep(const PricedGraph& graph, const Limits& limits) {
+  return Sweep(graph, limits).run();
+}
+
+}  // namespace onnxsat::extract
