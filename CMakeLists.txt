@@ -20,6 +20,8 @@ foreach(folder io egraph extract tensor frontend runtime rules verify cost optim
   endif()
 endforeach()
 
+add_subdirectory(bench/engine EXCLUDE_FROM_ALL)
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

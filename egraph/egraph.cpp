@@ -177,11 +177,11 @@ void absorb_members(Storage& s, ClassId into, ClassId from, bool fact_changed) {
 }
 
 // `reason` is none for a congruence.
-bool unite(Storage& s, NodeId a, NodeId b, std::optional<Reason> reason) {
+void unite(Storage& s, NodeId a, NodeId b, std::optional<Reason> reason) {
   ClassId into = s.find(first_class(a));
   ClassId from = s.find(first_class(b));
   if (into == from) {
-    return false;
+    return;
   }
   const std::uint32_t weight_a = s.classes[index(into)].weight;
   const std::uint32_t weight_b = s.classes[index(from)].weight;
@@ -204,7 +204,6 @@ bool unite(Storage& s, NodeId a, NodeId b, std::optional<Reason> reason) {
   absorb_members(s, into, from, joined.from_changed || s.classes[index(from)].awaits_spreading);
   --s.class_count;
   ++s.change_count;
-  return true;
 }
 
 // Takes the node out of the table, replaces one child, and returns the new hash.
@@ -368,9 +367,21 @@ std::optional<NodeId> EGraph::lookup(Op op, Payload payload,
   return found == kNoNode ? std::nullopt : std::optional(found);
 }
 
-bool EGraph::merge(ClassId a, ClassId b, Reason reason) {
-  require_known(*storage_, std::max(index(a), index(b)));
-  return unite(*storage_, founder(a), founder(b), reason);
+bool EGraph::merge(ClassId a, ClassId b, Reason reason, std::span<const Premise> premises) {
+  Storage& s = *storage_;
+  if (find(a) == find(b)) {
+    return false;
+  }
+  for (const Premise& premise : premises) {
+    if (class_of(premise.from) != class_of(premise.to)) {
+      throw std::invalid_argument("a premise of the merge does not hold");
+    }
+  }
+  unite(s, founder(a), founder(b), reason);
+  if (s.proofs) {
+    s.proofs->add_premises(premises);
+  }
+  return true;
 }
 
 void EGraph::rebuild() {
@@ -395,6 +406,8 @@ void EGraph::rebuild() {
 }
 
 bool EGraph::is_rebuilt() const { return storage_->rebuilt_at_change == storage_->change_count; }
+
+bool EGraph::is_recording() const { return storage_->proofs.has_value(); }
 
 void EGraph::touch(ClassId eclass) {
   queue_spreading(*storage_, find(eclass));

@@ -28,6 +28,12 @@ struct Added {
   bool is_new;
 };
 
+// An equality that already holds, and that a merge relies on.
+struct Premise {
+  NodeId from;
+  NodeId to;
+};
+
 enum class Recording : std::uint8_t { kOff, kOn };
 
 // A set of terms and a congruence over them. Merging is cheap and leaves the congruence open until
@@ -49,8 +55,9 @@ class EGraph {
   [[nodiscard]] std::optional<NodeId> lookup(Op op, Payload payload = 0,
                                              std::span<const ClassId> children = {}) const;
 
-  // Returns whether the classes were distinct. The record joins founder(a) to founder(b).
-  bool merge(ClassId a, ClassId b, Reason reason = 0);
+  // Returns whether the classes were distinct. The record joins founder(a) to founder(b), and
+  // explanations go on to the premises; Derivation works those out for a match.
+  bool merge(ClassId a, ClassId b, Reason reason = 0, std::span<const Premise> premises = {});
   bool merge(NodeId a, NodeId b, Reason reason = 0) {
     return merge(first_class(a), first_class(b), reason);
   }
@@ -59,6 +66,7 @@ class EGraph {
   // changed, not the size of the e-graph.
   void rebuild();
   [[nodiscard]] bool is_rebuilt() const;
+  [[nodiscard]] bool is_recording() const;
 
   // Declares that the client changed the class's analysis data by itself. The next rebuild
   // propagates that, and incremental searches see it.

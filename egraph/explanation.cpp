@@ -1,8 +1,9 @@
 // Explanations from a proof forest, after Nieuwenhuis and Oliveras. Each merge of two classes adds
 // an edge between the two nodes that caused it, so the nodes of a class form a tree, and the path
 // between two of them is the reason that they are equal. A path never changes once it exists, so
-// the paths between the children of a congruence edge are older than that edge: no reasoning is
-// circular. Each pair of subterms is explained once, from a work list.
+// the paths between the children of a congruence edge, and those of a merge's premises, are older
+// than that edge: no reasoning is circular. Each pair of subterms is explained once, from a work
+// list.
 
 #include "egraph/explanation.h"
 
@@ -36,7 +37,8 @@ void ProofForest::add_node(std::span<const ClassId> children) {
 
 void ProofForest::link(NodeId light, NodeId heavy, std::optional<Reason> reason, bool forward) {
   // Turns round the edges from `light` up to its root, to free its own slot for the new edge.
-  Edge edge{heavy, reason, link_count_++, forward};
+  Edge edge{heavy, reason, static_cast<std::uint32_t>(premise_offsets_.size() - 1), forward};
+  premise_offsets_.push_back(premises_.size());
   for (NodeId node = light;;) {
     const Edge old = std::exchange(edges_[index(node)], edge);
     if (old.parent == node) {
@@ -45,6 +47,16 @@ void ProofForest::link(NodeId light, NodeId heavy, std::optional<Reason> reason,
     edge = {node, old.reason, old.order, !old.forward};
     node = old.parent;
   }
+}
+
+void ProofForest::add_premises(std::span<const Premise> premises) {
+  premises_.insert(premises_.end(), premises.begin(), premises.end());
+  premise_offsets_.back() = premises_.size();
+}
+
+std::span<const Premise> ProofForest::premises(std::uint32_t order) const {
+  const std::size_t offset = premise_offsets_[order];
+  return std::span(premises_).subspan(offset, premise_offsets_[order + 1] - offset);
 }
 
 std::span<const ClassId> ProofForest::first_children(NodeId node) const {
@@ -104,6 +116,9 @@ Explanation explain(const EGraph& graph, NodeId from, NodeId to) {
   for (std::size_t done = 0; done < chains.size();) {
     std::vector<Step> steps = forest.path(chains[done].from, chains[done].to);
     for (Step& step : steps) {
+      for (const Premise& premise : forest.premises(step.order)) {
+        step.child_chains.push_back(chain_between(premise.from, premise.to));
+      }
       const std::span<const ClassId> before = forest.first_children(step.from);
       const std::span<const ClassId> after = forest.first_children(step.to);
       for (std::size_t slot = 0; !step.reason && slot < before.size(); ++slot) {

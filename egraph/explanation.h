@@ -23,7 +23,7 @@ struct Step {
   // The number of merges before this one. A step rests only on steps with a smaller number.
   std::uint32_t order = 0;
   // For congruence: for each child in which the first forms differ, in order, the index of the
-  // chain from the one child to the other.
+  // chain from the one child to the other. With a reason: that of each premise of the merge.
   std::vector<std::uint32_t> child_chains;
 };
 
@@ -34,7 +34,7 @@ struct Chain {
 };
 
 // Why two terms are equal. The first chain leads from one to the other, and the rest are what its
-// congruence steps need. A pair of subterms has one chain, however often it occurs.
+// steps need. A pair of subterms has one chain, however often it occurs.
 struct Explanation {
   std::vector<Chain> chains;
 };

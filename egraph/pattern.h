@@ -38,12 +38,13 @@ class Pattern {
   std::vector<Entry> entries_;
 };
 
-// A view of one match. Its classes were canonical when it was found.
+// A view of one match. Its variables' classes were canonical when it was found.
 class Match {
  public:
   explicit Match(const std::uint32_t* ids) : ids_(ids) {}
 
-  [[nodiscard]] ClassId eclass(Place variable) const { return ClassId{ids_[index(variable)]}; }
+  // At an operator this is first_class(node), which may not be canonical.
+  [[nodiscard]] ClassId eclass(Place place) const { return ClassId{ids_[index(place)]}; }
   [[nodiscard]] NodeId node(Place op) const { return NodeId{ids_[index(op)]}; }
 
  private:

@@ -19,6 +19,10 @@ class ProofForest {
   // Hangs the tree of `light` under `heavy`. `forward` says that `light` was merge's first operand.
   void link(NodeId light, NodeId heavy, std::optional<Reason> reason, bool forward);
 
+  // Gives them to the latest link.
+  void add_premises(std::span<const Premise> premises);
+
+  [[nodiscard]] std::span<const Premise> premises(std::uint32_t order) const;
   [[nodiscard]] std::span<const ClassId> first_children(NodeId node) const;
 
   // The steps between two nodes of one tree, without their child chains.
@@ -37,7 +41,8 @@ class ProofForest {
   std::vector<Edge> edges_;
   std::vector<ClassId> children_;
   std::vector<std::size_t> child_offsets_{0};
-  std::uint32_t link_count_ = 0;
+  std::vector<Premise> premises_;
+  std::vector<std::size_t> premise_offsets_{0};  // By order.
 };
 
 }  // namespace onnxsat::egraph
