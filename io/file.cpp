@@ -2,30 +2,127 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <cctype>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include "io/error.h"
 
 namespace onnxsat::io {
 
-std::string read_text(const std::string& path) {
+namespace {
+
+// The temporary files that exist now, and the signal handlers that remove them.
+class Temporaries {
+ public:
+  static void add(const char* path) {
+    const std::scoped_lock lock(mutex);
+    if (count++ == 0) install_handlers();
+    for (auto& slot : paths) {
+      const char* vacant = nullptr;
+      if (slot.compare_exchange_strong(vacant, path)) break;
+    }
+  }
+
+  static void forget(const char* path) {
+    const std::scoped_lock lock(mutex);
+    for (auto& slot : paths) {
+      if (slot == path) slot = nullptr;
+    }
+    if (--count == 0) restore_handlers();
+  }
+
+ private:
+  static void install_handlers() {
+    for (std::size_t i = 0; i < kSignals.size(); ++i) {
+      sigaction(kSignals[i], nullptr, &previous[i]);
+      if (previous[i].sa_handler == SIG_IGN) continue;
+      struct sigaction action{};
+      // A file size limit then shows as a failed write, like a full disk.
+      action.sa_handler = kSignals[i] == SIGXFSZ ? SIG_IGN : on_signal;
+      sigaction(kSignals[i], &action, nullptr);
+    }
+  }
+
+  static void restore_handlers() {
+    for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &previous[i], nullptr);
+  }
+
+  static void on_signal(int number) {
+    for (const auto& slot : paths) {
+      if (const char* path = slot) unlink(path);
+    }
+    restore_handlers();
+    raise(number);
+  }
+
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP, SIGXFSZ};
+  static inline std::array<struct sigaction, kSignals.size()> previous{};
+  static inline std::array<std::atomic<const char*>, 64> paths{};
+  static inline std::mutex mutex;
+  static inline int count = 0;
+};
+
+// A signal waits for a write to end, so none may take long.
+constexpr std::size_t kLongestWrite = std::size_t{1} << 23;
+
+[[noreturn]] void fail_to_read(const std::string& path) {
+  throw Error(path, fmt::format("cannot read it: {}", std::strerror(errno)));
+}
+
+}  // namespace
+
+SharedBytes share(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {*owner, owner};
+}
+
+SharedBytes map_file(const std::string& path) {
   const auto close_file = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close_file)> file(std::fopen(path.c_str(), "rb"));
-  std::string text;
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0) fail_to_read(path);
+  if (S_ISREG(status.st_mode) && status.st_size > 0) {
+    const auto size = static_cast<std::size_t>(status.st_size);
+    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+    if (start != MAP_FAILED) {
+      return {{static_cast<const char*>(start), size},
+              std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
+    }
+  }
+  if (S_ISCHR(status.st_mode) && isatty(fileno(file.get())) == 0) {
+    throw Error(path, "cannot read it: it is a device");
+  }
+  std::string bytes;
   std::array<char, 1 << 16> buffer{};
-  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-    text.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
+  while (std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
   }
-  if (!file || std::ferror(file.get()) != 0) {
-    throw Error(path, fmt::format("cannot read it: {}", std::strerror(errno)));
-  }
+  if (std::ferror(file.get()) != 0) fail_to_read(path);
+  return share(std::move(bytes));
+}
+
+bool has_extension(std::string_view path, std::string_view extension) {
+  return path.size() >= extension.size() &&
+         std::ranges::equal(path.substr(path.size() - extension.size()), extension, {},
+                            [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+}
+
+std::string read_text(const std::string& path) {
+  std::string text(map_file(path).bytes);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw Error(path, "the text is UTF-16; save it as UTF-8");
   }
@@ -33,33 +130,65 @@ std::string read_text(const std::string& path) {
   return text;
 }
 
-AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)), temporary_(fmt::format("{}.{}.part", path_, getpid())) {
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail();
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  struct stat old{};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  if (!exists && (errno != ENOENT || path_.empty())) fail();
+  if (exists && !S_ISREG(old.st_mode)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0) fail();
+    return;
+  }
+  if (exists && access(path_.c_str(), W_OK) != 0) fail();
+  static std::atomic<int> serial = 0;
+  temporary_ = std::filesystem::path(path_).replace_filename(
+      fmt::format(".onnxsat-{}-{}.part", getpid(), serial++));
+  Temporaries::add(temporary_.c_str());
+  descriptor_ =
+      open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) {
+    const int cause = errno;
+    Temporaries::forget(temporary_.c_str());
+    errno = cause;
+    fail();
+  }
+  if (exists) fchmod(descriptor_, old.st_mode & 0777);
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ < 0) return;
-  close(descriptor_);
+  if (descriptor_ >= 0) close(descriptor_);
+  if (temporary_.empty()) return;
   unlink(temporary_.c_str());
+  Temporaries::forget(temporary_.c_str());
 }
 
 void AtomicFile::append(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t written = write(descriptor_, bytes.data(), std::min(bytes.size(), kLongestWrite));
     if (written < 0 && errno != EINTR) fail();
     if (written > 0) bytes.remove_prefix(written);
   }
 }
 
 void AtomicFile::commit() {
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
-  close(std::exchange(descriptor_, -1));
+  // Some file systems report a full disk only on closing.
+  if (close(std::exchange(descriptor_, -1)) != 0) fail();
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+}
+
+void AtomicFile::commit_as(std::string path) {
+  path_ = std::move(path);
+  commit();
 }
 
 void AtomicFile::fail() const {
   throw Error(path_, fmt::format("cannot write it: {}", std::strerror(errno)));
+}
+
+void check_writable(const std::string& path) {
+  std::error_code ignored;
+  // Opening a pipe would end its reader's input.
+  if (!std::filesystem::is_fifo(path, ignored)) const AtomicFile probe(path);
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

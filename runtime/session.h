@@ -23,6 +23,8 @@ struct SessionOptions {
   int threads = 1;
   // For a session that runs only a few times: it packs no weights and keeps no memory between runs.
   bool frugal = false;
+  // If above 0, a run that takes longer is stopped after its current node, and throws.
+  double timeout_seconds = 0;
 };
 
 class Session {

@@ -1,0 +1,61 @@
+#pragma once
+
+// The files beside a model that hold its weights.
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/file.h"
+
+namespace onnxsat::frontend::proto {
+
+class DataReader {
+ public:
+  explicit DataReader(std::filesystem::path model) : model_(std::move(model)) {}
+
+  // To the end of the file if there is no length. Throws Error if the location lies outside the
+  // model's folder, or the file is missing or too short.
+  io::SharedBytes read(const std::string& location, std::uint64_t offset,
+                       std::optional<std::uint64_t> length);
+
+  // Those read so far, by their real paths.
+  [[nodiscard]] const std::map<std::string, io::SharedBytes>& files() const { return files_; }
+
+ private:
+  [[nodiscard]] std::filesystem::path resolve(const std::string& location) const;
+
+  std::filesystem::path model_;
+  std::map<std::string, io::SharedBytes> files_;
+  std::map<std::string, const io::SharedBytes*> by_location_;
+};
+
+// Writes "<model>.<hash of the content>.data". So the same weights always get the same name, and
+// other weights never overwrite those of the old model, which stays whole until it is replaced.
+class DataWriter {
+ public:
+  explicit DataWriter(const std::filesystem::path& model);
+
+  // Returns the offset.
+  std::uint64_t append(std::string_view bytes);
+  // As the model must name it, once everything is appended.
+  [[nodiscard]] std::string location() const;
+  // Commits the data, then the model.
+  void commit(io::AtomicFile& model);
+
+ private:
+  std::filesystem::path model_;
+  io::AtomicFile file_;
+  std::uint64_t size_ = 0;
+  std::uint64_t hash_ = 0;
+};
+
+// Removes the data files that earlier writes to this path left, except those with these paths.
+void remove_stale_data(const std::filesystem::path& model, std::span<const std::string> kept);
+
+}  // namespace onnxsat::frontend::proto
