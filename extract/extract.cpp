@@ -27,7 +27,7 @@ constexpr int kMaxPrices = 10;
 constexpr double kRounding = 1e-9;
 // Without a time limit, a large problem is left at this gap rather than given to HiGHS whole.
 constexpr double kCloseEnough = 5e-4;
-constexpr std::size_t kLargeProblem = 1000;
+constexpr std::size_t kLargeProblem = 300;
 
 void check_input(const Problem& problem, const Options& options) {
   if (!(options.effort > 0)) throw Error("extraction", "the effort must be positive");
@@ -114,7 +114,8 @@ class Extraction {
     };
     const Pricing pricing = price_problem(problem_, node_costs(per_cost, per_byte),
                                           value(known) * (1 + kRounding), false);
-    const Progress progress = solve(pricing.graph, known.choices, method_, limits);
+    const Solvers solvers = method_ == Method::kExact ? Solvers::kAll : Solvers::kGreedyOnly;
+    const Progress progress = solve(pricing.graph, known.choices, solvers, limits);
     Selection selection = evaluate(problem_, progress.best.choices);
     selection.lower_bound = value(selection) - open_cost(progress, pricing);
     return selection;
@@ -159,7 +160,7 @@ class Extraction {
       const double value = next.cost + price * static_cast<double>(next.bytes);
       (fits(next) ? within : over) = std::move(next);
       Selection filled = mix(within, over);
-      if (filled.cost < best.cost) best = std::move(filled);
+      best = filled.cost < best.cost ? mix(filled, best) : mix(best, filled);
       if (value >= line * (1 - kRounding)) break;
     }
     best.lower_bound = bound;
@@ -181,8 +182,9 @@ class Extraction {
 
   [[nodiscard]] Selection branch_on_budget(const Selection& known) const {
     const Pricing pricing = price_problem(problem_, node_costs(1, 0), known.cost, true);
-    const Progress progress =
-        solve_within(pricing.graph, problem_.budget.value_or(0), known.choices, limits_);
+    Progress progress{.best = trim(pricing.graph, known.choices)};
+    progress.raise_bound(static_cast<std::int64_t>(known.lower_bound / pricing.tick));
+    progress = solve_within(pricing.graph, problem_.budget.value_or(0), progress, limits_);
     Selection selection = evaluate(problem_, progress.best.choices);
     selection.lower_bound =
         std::max(known.lower_bound, selection.cost - open_cost(progress, pricing));

@@ -8,6 +8,7 @@
 #include "extract/solver/greedy.h"
 
 #include <algorithm>
+#include <initializer_list>
 #include <utility>
 
 #include "extract/solver/crossover.h"
@@ -61,17 +62,40 @@ class LocalSearch {
   }
 
   void improve_class(ClassId id, bool compound) {
-    if (references_[id] == 0) return;
     for (const NodeId node : graph_.members[id]) {
-      if (node == choices_[id] || steps_left_ <= 0) continue;
-      journal_.clear();
-      activated_.assign(1, id);
-      const Checkpoint before = checkpoint();
-      const bool valid = switch_to(node);
-      if (valid && compound && price_ >= before.price) follow(id);
-      if (!valid || price_ >= before.price) roll_back(before);
-      if (references_[id] == 0) return;
+      if (references_[id] == 0 || steps_left_ <= 0) return;
+      if (node == choices_[id]) continue;
+      if (!closes_cycle(graph_.nodes[node])) {
+        try_move({node}, compound);
+      } else if (compound) {
+        try_around_cycle(node);
+      }
     }
+  }
+
+  // A merged operator's class stands ready as the Concat of its parts, so a part can become its
+  // Slice only together with a switch of that class.
+  void try_around_cycle(NodeId node) {
+    for (const ClassId child : graph_.nodes[node].children) {
+      if (references_[child] > 0) continue;
+      for (const NodeId other : graph_.members[child]) {
+        if (steps_left_ <= 0) return;
+        if (other != choices_[child] && try_move({other, node}, true)) return;
+      }
+    }
+  }
+
+  // Makes the switches, the last of them in a class in use, and keeps them if the price falls.
+  bool try_move(std::initializer_list<NodeId> nodes, bool compound) {
+    const ClassId id = graph_.nodes[*std::rbegin(nodes)].owner;
+    journal_.clear();
+    activated_.assign(1, id);
+    const Checkpoint before = checkpoint();
+    const bool valid = std::ranges::all_of(nodes, [&](NodeId node) { return switch_to(node); });
+    if (valid && compound && price_ >= before.price) follow(id);
+    if (valid && price_ < before.price) return true;
+    roll_back(before);
+    return false;
   }
 
   // Offers the classes that a switch brought in to their other users.
@@ -124,6 +148,7 @@ class LocalSearch {
   bool closes_cycle(const PricedNode& node) {
     ++stamp_;
     pending_ = node.children;
+    steps_left_ -= std::ssize(pending_) / 8;
     while (!pending_.empty()) {
       const ClassId id = pop();
       if (id == node.owner) return true;

@@ -33,8 +33,8 @@ constexpr double kLeastViolation = 0.01;
 constexpr double kRelaxationRounds = 30;
 constexpr int kMaxStalledRounds = 4;
 // An iteration's time grows with the program, so these counts are divided by the graph's size.
-constexpr double kIterationWork = 1.5e9;
-constexpr double kBranchingWork = 1.5e6;
+constexpr double kIterationWork = 1e9;
+constexpr double kBranchingWork = 4e5;
 constexpr double kChecksPerRestart = 20;
 constexpr double kLeastSize = 1000;
 // Without a time limit, a large graph is left at this gap.
@@ -66,13 +66,21 @@ class IntegerProgram {
     if (done()) return;
 
     LinearProgram program = build(landmarks);
-    if (tighten_relaxation(program)) branch(program);
+    if (tighten_relaxation(program) && !is_far_behind()) branch(program);
   }
 
  private:
   [[nodiscard]] bool done() const {
     if (progress_.solved() || limits_.expired()) return true;
     return !limits_.timed() && size_ > kLargeGraph && progress_.gap() <= kCloseEnough;
+  }
+
+  // Whether the relaxation is so much weaker than a bound from elsewhere that branching within the
+  // default counts would not catch up.
+  [[nodiscard]] bool is_far_behind() const {
+    const double best = objective(progress_.best.price.ticks);
+    return !limits_.timed() && size_ > kLeastSize &&
+           best - best_bound_ > 2 * progress_.gap() * best;
   }
 
   [[nodiscard]] std::size_t class_column(ClassId id) const { return graph_.nodes.size() + id; }
@@ -149,7 +157,7 @@ class IntegerProgram {
     for (std::int64_t round = 0; round < rounds && stalled < kMaxStalledRounds; ++round) {
       const ProgramResult result = program.solve_relaxation(iterations, limits_);
       if (!result.optimal) return false;
-      iterations -= result.work + static_cast<std::int64_t>(size_ / 20);
+      iterations -= result.work + static_cast<std::int64_t>(size_ / 8);
       accept_bound(result.bound);
       round_to_solution(result.values);
       if (done()) return false;

@@ -24,7 +24,7 @@ class Limits {
 
   // A default count, scaled by the effort.
   [[nodiscard]] std::int64_t scaled(double count) const {
-    return static_cast<std::int64_t>(std::min(count * effort_, 1e18));
+    return static_cast<std::int64_t>(std::min(count * effort_, 1e12));
   }
 
   // The same limits with a fraction of the time that is left.

@@ -22,7 +22,9 @@ constexpr int kDigits = 12;
 constexpr int kLeastExponent = -300;
 constexpr std::uint32_t kMostOperators = 1 << 12;
 // A sweep that comes this close leaves nothing worth the time of a linear program.
-constexpr double kNegligibleGap = 1e-4;
+constexpr double kNegligibleGap = 5e-4;
+// The largest graph to search whole under a budget, unless there is a time limit to use up.
+constexpr double kLargestKnapsack = 4000;
 
 std::vector<std::int64_t> fingerprint(const PricedGraph& graph) {
   std::vector<std::int64_t> key = {std::ssize(graph.roots)};
@@ -41,9 +43,10 @@ struct Task {
   bool finished = false;
 };
 
-Task start_task(const PricedGraph& graph, Method method, const Limits& limits) {
-  if (method == Method::kGreedy) return {&graph, solve_greedily(graph, limits), true};
-  std::optional<Progress> swept = sweep(graph, limits.share(0.3));
+Task start_task(const PricedGraph& graph, Solvers solvers, const Limits& limits) {
+  if (solvers == Solvers::kGreedyOnly) return {&graph, solve_greedily(graph, limits), true};
+  std::optional<Progress> swept;
+  if (solvers == Solvers::kAll) swept = sweep(graph, limits.share(0.6));
   if (swept && swept->gap() <= (limits.timed() ? 0 : kNegligibleGap)) {
     return {&graph, std::move(*swept), true};
   }
@@ -111,7 +114,7 @@ Pricing price_problem(const Problem& problem, std::span<const double> costs, dou
   return pricing;
 }
 
-Progress solve(const PricedGraph& graph, const Choices& known, Method method,
+Progress solve(const PricedGraph& graph, const Choices& known, Solvers solvers,
                const Limits& limits) {
   const Presolved presolved = presolve(graph, Split::kIndependentRegions);
   std::map<std::vector<std::int64_t>, std::size_t> task_by_shape;
@@ -119,7 +122,7 @@ Progress solve(const PricedGraph& graph, const Choices& known, Method method,
   std::vector<std::size_t> task_of;
   for (const Region& region : presolved.regions) {
     const auto [entry, is_new] = task_by_shape.try_emplace(fingerprint(region.graph), tasks.size());
-    if (is_new) tasks.push_back(start_task(region.graph, method, limits));
+    if (is_new) tasks.push_back(start_task(region.graph, solvers, limits));
     task_of.push_back(entry->second);
   }
   finish_tasks(tasks, limits);
@@ -136,13 +139,16 @@ Progress solve(const PricedGraph& graph, const Choices& known, Method method,
   return progress;
 }
 
-Progress solve_within(const PricedGraph& graph, std::int64_t budget, const Choices& known,
+Progress solve_within(const PricedGraph& graph, std::int64_t budget, Progress progress,
                       const Limits& limits) {
-  Progress progress{.best = trim(graph, known)};
   const Presolved presolved = presolve(graph, Split::kOneRegion);
   Choices choices = settled_choices(graph, presolved);
   Progress part{.best = {.price = progress.best.price - presolved.settled_price}};
+  part.raise_bound(progress.bound - presolved.settled_price.ticks);
   for (const Region& region : presolved.regions) {
+    if (!limits.timed() && std::cmp_greater(region.graph.size(), limits.scaled(kLargestKnapsack))) {
+      return progress;
+    }
     solve_integer_program(region.graph, budget - presolved.settled_price.bytes, limits, part);
     copy_choices(graph, region, part.best.choices, choices);
   }

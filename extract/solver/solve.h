@@ -20,11 +20,14 @@ struct Pricing {
 Pricing price_problem(const Problem& problem, std::span<const double> costs, double ceiling,
                       bool with_bytes);
 
-// Presolves and solves each region, without regard to bytes. `known` is a trimmed solution.
-Progress solve(const PricedGraph& graph, const Choices& known, Method method, const Limits& limits);
+enum class Solvers : std::uint8_t { kAll, kAllButSweep, kGreedyOnly };
 
-// Searches all selections within the budget at once. `known` is a trimmed one of them.
-Progress solve_within(const PricedGraph& graph, std::int64_t budget, const Choices& known,
+// Presolves and solves each region, without regard to bytes. `known` is a trimmed solution.
+Progress solve(const PricedGraph& graph, const Choices& known, Solvers solvers,
+               const Limits& limits);
+
+// Searches all selections within the budget at once. `progress` holds one of them.
+Progress solve_within(const PricedGraph& graph, std::int64_t budget, Progress progress,
                       const Limits& limits);
 
 }  // namespace onnxsat::extract

@@ -9,7 +9,8 @@
 // States stay few through dominance. If computing what A awaits from what B awaits costs at most
 // r, then the best completion of A is at most r dearer than that of B, and dropping B loses at
 // most price(A) + r - price(B). B is dropped when that is negative. If states are still too many,
-// those that lose least go too, and the lower bound gives up that much.
+// those that lose least go too, and the lower bound gives up that much. Where even that fails,
+// the integer program bridges the stretch between the two nearest narrow places.
 
 #include "extract/solver/sweep.h"
 
@@ -20,6 +21,9 @@
 #include <queue>
 #include <utility>
 
+#include "extract/solver/stretch.h"
+#include "extract/solver/sweep_plan.h"
+
 namespace onnxsat::extract {
 namespace {
 
@@ -29,9 +33,11 @@ constexpr std::uint32_t kSlots = 64 * kWords;
 constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
 
 constexpr double kMaxStatesBetweenComponents = 200;
-constexpr double kMaxStatesInComponent = 6000;
-constexpr double kStepsPerEdge = 6000;
-constexpr double kLeastSteps = 2e7;
+constexpr double kMaxStatesInComponent = 1500;
+constexpr std::size_t kMaxNeck = 5;
+// The work allowed between two necks.
+constexpr double kStepsPerEdge = 4000;
+constexpr double kLeastSteps = 1.5e6;
 // With fewer states than this, estimating r takes longer than carrying them.
 constexpr std::size_t kFewStates = 6;
 // Dearer than any solution, and safe to sum over all slots.
@@ -64,68 +70,28 @@ struct State {
   Step last;
 };
 
-// Parents first, and a side branch to its end before the trunk, which keeps few classes awaited.
-std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components& components) {
-  const std::size_t count = components.vertices.size();
-  Adjacency below(count);
-  std::vector<std::uint32_t> parents(count);
-  std::vector<std::uint32_t> height(count);
-  for (std::uint32_t component = 0; component < count; ++component) {
-    for (const ClassId id : components.vertices[component]) {
-      for (const ClassId child : edges[id]) {
-        const std::uint32_t target = components.of[child];
-        if (target == component) continue;
-        below[component].push_back(target);
-        ++parents[target];
-        height[component] = std::max(height[component], height[target] + 1);
-      }
-    }
-  }
-  std::vector<std::uint32_t> ready;
-  for (std::size_t id = edges.size(); id-- > 0;) {
-    const std::uint32_t component = components.of[id];
-    if (parents[component] == 0 && components.vertices[component][0] == id) {
-      ready.push_back(component);
-    }
-  }
-  std::vector<std::uint32_t> order;
-  while (!ready.empty()) {
-    const std::uint32_t component = order.emplace_back(ready.back());
-    ready.pop_back();
-    std::ranges::sort(below[component], std::greater{},
-                      [&](std::uint32_t target) { return std::pair(height[target], target); });
-    for (const std::uint32_t target : below[component]) {
-      if (--parents[target] == 0) ready.push_back(target);
-    }
-  }
-  return order;
-}
-
 class Sweep {
  public:
-  Sweep(const PricedGraph& graph, const Limits& limits)
-      : graph_(graph),
+  Sweep(const SweepPlan& plan, const Limits& limits)
+      : plan_(plan),
+        graph_(plan.graph),
         limits_(limits),
-        is_root_(graph.root_flags()),
-        slot_(graph.class_count(), kNone),
-        steps_left_(
-            limits.scaled(kLeastSteps + kStepsPerEdge * static_cast<double>(graph.size()))) {
+        is_root_(graph_.root_flags()),
+        slot_(graph_.class_count(), kNone) {
     for (std::uint32_t slot = kSlots; slot-- > 0;) free_slots_.push_back(slot);
   }
 
   std::optional<Progress> run() {
-    const Adjacency edges = graph_.class_edges();
-    const Components components = strong_components(edges);
-    const std::vector<std::uint32_t> order = sweep_order(edges, components);
-    place_.resize(graph_.class_count());
-    for (std::uint32_t place = 0; place < order.size(); ++place) {
-      for (const ClassId id : components.vertices[order[place]]) place_[id] = place;
-    }
     states_.emplace_back();
-    for (const std::uint32_t index : order) {
-      const std::vector<ClassId>& component = components.vertices[index];
-      if (!open(component, edges) || !cross(component) || !narrow()) return std::nullopt;
-      close(component);
+    for (std::size_t turn = 0; turn < plan_.turns.size(); ++turn) {
+      if (live_.size() <= kMaxNeck) remember_neck(turn);
+      const std::vector<ClassId>& component = plan_.turns[turn];
+      if (open(component) && cross(component) && narrow()) {
+        close(component);
+        continue;
+      }
+      turn = next_neck(turn);
+      if (!bridge_to(turn)) return std::nullopt;
     }
     Progress progress{.best = trim(graph_, choices_of(states_.front()))};
     progress.raise_bound(states_.front().price.ticks - lost_);
@@ -133,17 +99,20 @@ class Sweep {
   }
 
  private:
-  bool open(const std::vector<ClassId>& component, const Adjacency& edges) {
-    const auto give_slot = [&](ClassId id) {
-      if (slot_[id] != kNone) return true;
-      if (free_slots_.empty()) return false;
-      slot_[id] = free_slots_.back();
-      free_slots_.pop_back();
-      live_.push_back(id);
-      return true;
-    };
+  bool give_slot(ClassId id) {
+    if (slot_[id] != kNone) return true;
+    if (free_slots_.empty()) return false;
+    slot_[id] = free_slots_.back();
+    free_slots_.pop_back();
+    live_.push_back(id);
+    return true;
+  }
+
+  bool open(const std::vector<ClassId>& component) {
     for (const ClassId id : component) {
-      if (!give_slot(id) || !std::ranges::all_of(edges[id], give_slot)) return false;
+      const auto has_slot = [&](ClassId child) { return give_slot(child); };
+      if (!give_slot(id) || !std::ranges::all_of(plan_.edges[id], has_slot)) return false;
+      steps_left_ += limits_.scaled(kStepsPerEdge) * (1 + std::ssize(plan_.edges[id]));
       if (!is_root_[id]) continue;
       for (State& state : states_) state.awaited.add(slot_[id]);
     }
@@ -159,6 +128,7 @@ class Sweep {
   // Steps until no state awaits a class of the component. Leaves the states by rising price.
   bool cross(const std::vector<ClassId>& component) {
     reached_ = std::exchange(states_, {});
+    queue_ = {};
     for (std::uint32_t index = 0; index < reached_.size(); ++index) enqueue(index);
     settled_.clear();
     const std::size_t most = limits_.scaled(kMaxStatesInComponent);
@@ -244,7 +214,8 @@ class Sweep {
   void list_recipes() {
     if (alone_.empty()) price_alone();
     ingredients_.clear();
-    std::ranges::sort(live_, std::greater{}, [&](ClassId id) { return std::pair(place_[id], id); });
+    std::ranges::sort(live_, std::greater{},
+                      [&](ClassId id) { return std::pair(plan_.turn_of[id], id); });
     for (const ClassId id : live_) {
       for (const NodeId member : graph_.members[id]) {
         const PricedNode& node = graph_.nodes[member];
@@ -297,6 +268,68 @@ class Sweep {
     return false;
   }
 
+  void remember_neck(std::size_t turn) {
+    steps_left_ = limits_.scaled(kLeastSteps);
+    neck_.turn = turn;
+    neck_.lost = lost_;
+    neck_.live = live_;
+    neck_.slots.clear();
+    for (const ClassId id : live_) neck_.slots.push_back(slot_[id]);
+    neck_.states = states_;
+  }
+
+  // The first turn from this one on that leaves few classes live, and fewer than the next leaves.
+  [[nodiscard]] std::size_t next_neck(std::size_t turn) const {
+    const std::vector<std::uint32_t>& live = plan_.live_after;
+    while (live[turn] > kMaxNeck || (turn + 1 < live.size() && live[turn + 1] < live[turn])) ++turn;
+    return turn;
+  }
+
+  [[nodiscard]] Stretch stretch_to(std::size_t last_turn) const {
+    Stretch stretch{.exits = neck_.live};
+    for (const State& state : neck_.states) {
+      Demand& entry = stretch.entries.emplace_back(Demand{.price = state.price});
+      for (std::size_t i = 0; i < neck_.live.size(); ++i) {
+        if (state.awaited.has(neck_.slots[i])) entry.awaited.push_back(neck_.live[i]);
+      }
+    }
+    for (std::size_t turn = neck_.turn; turn <= last_turn; ++turn) {
+      for (const ClassId id : plan_.turns[turn]) {
+        stretch.classes.push_back(id);
+        if (is_root_[id]) stretch.roots.push_back(id);
+        stretch.exits.insert(stretch.exits.end(), plan_.edges[id].begin(), plan_.edges[id].end());
+      }
+    }
+    std::erase_if(stretch.exits, [&](ClassId id) { return plan_.turn_of[id] <= last_turn; });
+    std::ranges::sort(stretch.exits);
+    stretch.exits.erase(std::ranges::unique(stretch.exits).begin(), stretch.exits.end());
+    return stretch;
+  }
+
+  // Goes back to the last neck, and from there past `last_turn` in one move.
+  bool bridge_to(std::size_t last_turn) {
+    if (limits_.expired()) return false;
+    const Stretch stretch = stretch_to(last_turn);
+    // The subsets of the exits would cost more than solving the whole graph once.
+    if (3 * stretch.classes.size() > graph_.class_count()) return false;
+    close(std::vector(live_));
+    for (const ClassId id : stretch.exits) give_slot(id);
+    states_.clear();
+    lost_ = neck_.lost;
+    for (const Passage& passage : find_passages(graph_, stretch, limits_)) {
+      State state{.price = passage.exit.price, .last = neck_.states[passage.entry].last};
+      for (const ClassId id : passage.exit.awaited) state.awaited.add(slot_[id]);
+      for (const NodeId node : passage.nodes) {
+        trail_.push_back(state.last);
+        state.last = {static_cast<std::uint32_t>(trail_.size() - 1), node};
+      }
+      states_.push_back(state);
+      lost_ = std::max(lost_, std::min(neck_.lost + passage.loss, kFar));
+    }
+    std::ranges::stable_sort(states_, {}, &State::price);
+    return true;
+  }
+
   // The last step comes first in time, and a class keeps the node that first computes it.
   [[nodiscard]] Choices choices_of(const State& state) const {
     Choices choices(graph_.class_count(), kNoNode);
@@ -316,10 +349,19 @@ class Sweep {
   };
   using Entry = std::tuple<std::int64_t, std::int64_t, std::uint32_t>;
 
+  // The last place where few classes were live.
+  struct Neck {
+    std::size_t turn = 0;
+    std::int64_t lost = 0;
+    std::vector<ClassId> live;
+    std::vector<std::uint32_t> slots;
+    std::vector<State> states;
+  };
+
+  const SweepPlan& plan_;
   const PricedGraph& graph_;
   const Limits& limits_;
   std::vector<bool> is_root_;
-  std::vector<std::uint32_t> place_;  // by class: its component's turn
   std::vector<std::uint32_t> slot_;
   std::vector<std::uint32_t> free_slots_;
   std::vector<ClassId> live_;  // the classes with a slot
@@ -329,6 +371,7 @@ class Sweep {
   std::vector<State> settled_;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue_;
   std::vector<Step> trail_;
+  Neck neck_;
 
   std::vector<std::int64_t> alone_;  // by class: its cost as a tree
   std::vector<Recipe> recipes_;
@@ -336,13 +379,16 @@ class Sweep {
   std::array<std::int64_t, kSlots> extra_{};
 
   std::int64_t lost_ = 0;
-  std::int64_t steps_left_;
+  std::int64_t steps_left_ = 0;
 };
 
 }  // namespace
 
 std::optional<Progress> sweep(const PricedGraph& graph, const Limits& limits) {
-  return Sweep(graph, limits).run();
+  const SweepPlan plan = plan_sweep(graph);
+  std::optional<Progress> progress = Sweep(plan, limits).run();
+  if (progress) progress->best.choices.resize(graph.class_count());
+  return progress;
 }
 
 }  // namespace onnxsat::extract

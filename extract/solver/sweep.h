@@ -7,8 +7,8 @@
 
 namespace onnxsat::extract {
 
-// Dynamic programming along a narrow graph, in linear time. The answer is optimal, ties included,
-// if it is `solved()`. There is none if the graph is too wide.
+// Dynamic programming along a narrow graph, in linear time. There is no answer if much of the
+// graph is too wide.
 std::optional<Progress> sweep(const PricedGraph& graph, const Limits& limits);
 
 }  // namespace onnxsat::extract

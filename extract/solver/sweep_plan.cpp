@@ -1,0 +1,132 @@
+#include "extract/solver/sweep_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <utility>
+
+namespace onnxsat::extract {
+namespace {
+
+constexpr std::size_t kWideNode = 32;
+
+// Parents first, and a side branch to its end before the trunk, which keeps few classes awaited.
+std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components& components) {
+  const std::size_t count = components.vertices.size();
+  Adjacency below(count);
+  std::vector<std::uint32_t> parents(count);
+  std::vector<std::uint32_t> height(count);
+  for (std::uint32_t component = 0; component < count; ++component) {
+    for (const ClassId id : components.vertices[component]) {
+      for (const ClassId child : edges[id]) {
+        const std::uint32_t target = components.of[child];
+        if (target == component) continue;
+        below[component].push_back(target);
+        ++parents[target];
+        height[component] = std::max(height[component], height[target] + 1);
+      }
+    }
+  }
+  std::vector<std::uint32_t> ready;
+  for (std::size_t id = edges.size(); id-- > 0;) {
+    const std::uint32_t component = components.of[id];
+    if (parents[component] == 0 && components.vertices[component][0] == id) {
+      ready.push_back(component);
+    }
+  }
+  std::vector<std::uint32_t> order;
+  while (!ready.empty()) {
+    const std::uint32_t component = order.emplace_back(ready.back());
+    ready.pop_back();
+    std::ranges::sort(below[component], std::greater{},
+                      [&](std::uint32_t target) { return std::pair(height[target], target); });
+    for (const std::uint32_t target : below[component]) {
+      if (--parents[target] == 0) ready.push_back(target);
+    }
+  }
+  return order;
+}
+
+bool is_wide(const PricedNode& node) { return !node.removed && node.children.size() > kWideNode; }
+
+// By class: its turn if there were no wide nodes, in which related children are neighbours.
+std::vector<std::uint32_t> turns_without_wide_nodes(const PricedGraph& graph) {
+  Adjacency edges(graph.class_count());
+  for (const PricedNode& node : graph.nodes) {
+    if (node.removed || is_wide(node)) continue;
+    edges[node.owner].insert(edges[node.owner].end(), node.children.begin(), node.children.end());
+  }
+  const Components components = strong_components(edges);
+  std::vector<std::uint32_t> turns(graph.class_count());
+  std::uint32_t turn = 0;
+  for (const std::uint32_t component : sweep_order(edges, components)) {
+    for (const ClassId id : components.vertices[component]) turns[id] = turn++;
+  }
+  return turns;
+}
+
+// Gives a wide node its children one at a time, through a chain of free classes, so that they need
+// not all be awaited at once. False edges make the chains of rival nodes advance side by side.
+// Returns the edges between classes.
+Adjacency chain_wide_nodes(PricedGraph& graph) {
+  if (std::ranges::none_of(graph.nodes, is_wide)) return graph.class_edges();
+  const std::vector<std::uint32_t> component = strong_components(graph.class_edges()).of;
+  const std::vector<std::uint32_t> turns = turns_without_wide_nodes(graph);
+  // The wide node's component, the child's turn and the link's class.
+  std::vector<std::array<std::uint32_t, 3>> links;
+  ClassId classes = graph.class_count();
+  for (NodeId id = 0, count = graph.nodes.size(); id < count; ++id) {
+    if (!is_wide(graph.nodes[id])) continue;
+    const std::uint32_t home = component[graph.nodes[id].owner];
+    std::vector<ClassId> children = std::exchange(graph.nodes[id].children, {});
+    std::ranges::sort(children, {}, [&](ClassId child) { return turns[child]; });
+    NodeId last = id;
+    for (const ClassId child : children) {
+      if (component[child] == home) {
+        graph.nodes[id].children.push_back(child);
+        continue;
+      }
+      graph.nodes[last].children.push_back(classes);
+      links.push_back({home, turns[child], classes});
+      last = graph.nodes.size();
+      graph.nodes.push_back({.owner = classes++, .children = {child}});
+    }
+  }
+  graph.index(classes);
+  Adjacency edges = graph.class_edges();
+  std::ranges::sort(links);
+  for (std::size_t i = 1; i < links.size(); ++i) {
+    if (links[i - 1][0] == links[i][0]) edges[links[i - 1][2]].push_back(links[i][2]);
+  }
+  return edges;
+}
+
+}  // namespace
+
+SweepPlan plan_sweep(const PricedGraph& graph) {
+  SweepPlan plan{.graph = graph};
+  plan.edges = chain_wide_nodes(plan.graph);
+  Components components = strong_components(plan.edges);
+  plan.turn_of.resize(plan.edges.size());
+  for (const std::uint32_t component : sweep_order(plan.edges, components)) {
+    for (const ClassId id : components.vertices[component]) plan.turn_of[id] = plan.turns.size();
+    plan.turns.push_back(std::move(components.vertices[component]));
+  }
+  std::vector<bool> met(plan.edges.size());
+  std::uint32_t live = 0;
+  const auto meet = [&](ClassId id) {
+    if (!met[id]) ++live;
+    met[id] = true;
+  };
+  for (const auto& turn : plan.turns) {
+    for (const ClassId id : turn) {
+      meet(id);
+      std::ranges::for_each(plan.edges[id], meet);
+    }
+    live -= turn.size();
+    plan.live_after.push_back(live);
+  }
+  return plan;
+}
+
+}  // namespace onnxsat::extract
