@@ -1,0 +1,1 @@
+onnxsat_folder(verify USES runtime frontend tensor io)

@@ -1,0 +1,28 @@
+#pragma once
+
+// What a graph, in ONNX's spelling, shows of the values that its inputs should have.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tensor/graph.h"
+
+namespace onnxsat::verify {
+
+struct InputUse {
+  bool is_index = false;
+  // The least known size of what it indexes.
+  std::optional<std::int64_t> index_bound;
+  // The constants that it is compared with, in order of first use.
+  std::vector<double> compared_with;
+};
+
+// In the order of the graph's inputs.
+std::vector<InputUse> find_input_uses(const tensor::Graph& graph);
+
+// The bodies that an attribute holds, if any.
+std::span<const tensor::Body> bodies_in(const tensor::Attribute& attribute);
+
+}  // namespace onnxsat::verify
