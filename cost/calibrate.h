@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace onnxsat::cost {
+
+struct CalibrationOptions {
+  // Each benchmark is timed up to three times, as far as this allows; at least once.
+  double seconds = 75;
+  // Called with the timings done, and the most that there will be.
+  std::function<void(std::size_t done, std::size_t total)> progress;
+};
+
+struct Calibration {
+  struct Result {
+    std::string benchmark;
+    double measured = 0;
+    double modelled = 0;
+  };
+
+  // The profile's JSON.
+  std::string profile;
+  std::vector<Result> results;
+  // Of the fitted profile on those benchmarks, as a fraction.
+  double median_error = 0;
+};
+
+// The ort-cpu profile, fitted to this machine and to the ONNX Runtime that the program runs with.
+// Throws Error.
+Calibration calibrate(const CalibrationOptions& options = {});
+
+// "AMD EPYC 7763 64-Core Processor (avx2)".
+std::string processor_name();
+
+}  // namespace onnxsat::cost
