@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "tensor/operator.h"
 
@@ -148,7 +149,8 @@ double count_steps(const tensor::Op& op, SizedOperands operands, const SizedTens
 }
 
 double contiguous_run(const tensor::Op* op, SizedOperands operands, const SizedTensor& result) {
-  if (op == nullptr || op->type != "Transpose") return std::max(broadcast_run(operands, result), 1.0);
+  if (op == nullptr || op->type != "Transpose")
+    return std::max(broadcast_run(operands, result), 1.0);
   const auto permutation = permutation_of(*op, result.sizes.size());
   double run = 1;
   for (std::size_t axis = permutation.size(); axis-- > 0;) {
