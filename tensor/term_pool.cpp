@@ -153,7 +153,15 @@ Term intern(TermKind kind, Sort sort, Terms args, std::string_view name, std::in
         std::min<std::int64_t>(kLargestSize, std::int64_t{node.size} + arg.size()));
     node.height = std::max(node.height, arg.node()->height);
   }
-  if (kind == TermKind::sum || kind == TermKind::maximum) ++node.height;
+  if (kind == TermKind::sum || kind == TermKind::maximum) {
+    // A binder keeps its variables' names when its body gets lower. It must then keep its height
+    // too, or one around it could take the same name.
+    const std::size_t first = kind == TermKind::sum ? 1 : 2;
+    if (first < node.args.size()) {
+      node.height = std::max(node.height, std::stoi(node.args[first].name().substr(2)));
+    }
+    ++node.height;
+  }
   shard.by_hash.emplace(hash, &node);
   return Term(&node);
 }

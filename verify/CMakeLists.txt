@@ -1,1 +1,4 @@
-onnxsat_folder(verify USES runtime frontend tensor io)
+find_package(Z3 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+onnxsat_folder(verify USES runtime frontend tensor io PRIVATE z3::libz3 Threads::Threads)

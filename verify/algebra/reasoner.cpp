@@ -1,0 +1,224 @@
+// To show that a difference is 0:
+//   1. split on each condition on sizes and indices, dropping the cases that Z3 excludes;
+//   2. bring it into normal form;
+//   3. give one spelling to atoms that are provably equal, such as reads at equal indices;
+//   4. drop each group of sums over the same tensors whose bodies cancel at every point;
+//   5. hand Z3 what is left, with the premises and lemmas that bear on it.
+// Steps 3 and 4 use the whole procedure again, on smaller terms.
+
+#include "verify/algebra/reasoner.h"
+
+#include <algorithm>
+
+#include "verify/algebra/alignment.h"
+#include "verify/algebra/binder_lemmas.h"
+
+namespace onnxsat::verify {
+namespace {
+
+using tensor::real;
+
+constexpr std::size_t kMostSuspects = 12;
+constexpr int kDeepestSums = 6;
+constexpr int kDeepest = 600;
+
+class Deeper {
+ public:
+  explicit Deeper(int& depth) : depth_(++depth) {}
+  Deeper(const Deeper&) = delete;
+  Deeper& operator=(const Deeper&) = delete;
+  ~Deeper() { --depth_; }
+
+ private:
+  int& depth_;
+};
+
+bool is_atom(Term term) {
+  switch (term.kind()) {
+    case TermKind::literal:
+    case TermKind::symbol:
+    case TermKind::add:
+    case TermKind::multiply:
+      return false;
+    default:
+      return term.sort() != Sort::boolean || term.kind() == TermKind::apply;
+  }
+}
+
+// Arithmetic on an infinity obeys none of the laws of the reals, so it becomes an unknown
+// function. Choosing one, and comparing with one, stay as they are.
+Term sealed(Term term) {
+  if (!traits(term).has_non_finite) return term;
+  if (term.kind() == TermKind::literal) {
+    if (term.as_real() == term.as_real()) return term;
+    throw TooHard("it holds a NaN");
+  }
+  Terms args;
+  for (const Term arg : term.args()) args.push_back(sealed(arg));
+  const TermKind kind = term.kind();
+  if (kind == TermKind::add || kind == TermKind::multiply || kind == TermKind::inverse ||
+      kind == TermKind::apply) {
+    const std::string name = "extended_" + std::to_string(static_cast<int>(kind)) + term.name();
+    return tensor::apply(name, term.sort(), std::move(args));
+  }
+  if (kind == TermKind::sum) args[0] = tensor::apply("extended", term.sort(), {args[0]});
+  return with_args(term, std::move(args));
+}
+
+}  // namespace
+
+Reasoner::Reasoner(Context& context, Effort effort)
+    : context_(context), effort_(effort), normalizer_(context, effort.unroll) {}
+
+bool Reasoner::proves_equal(Term a, Term b) {
+  if (a.sort() == Sort::boolean) return same_value(sealed(a), sealed(b)) || proves(equal(a, b));
+  return settles(a == b ? real(0) : to_real(sealed(a)) - to_real(sealed(b)));
+}
+
+bool Reasoner::proves(Term statement) { return settles(sealed(statement)); }
+
+// Whether a condition holds, or a number is 0.
+bool Reasoner::settles(Term term) {
+  if (term == real(0)) return context_.excludes(tensor::truth(false));
+  const Deeper deeper(depth_);
+  if (depth_ > kDeepest) throw TooHard("its cases nest too deeply");
+  if (const auto condition = first_case(term)) return by_cases(term, *condition);
+  if (term.sort() != Sort::boolean) return is_zero(term);
+  Atoms atoms;
+  return ask_solver(unify(normalizer_.normalize(term), atoms), atoms);
+}
+
+bool Reasoner::by_cases(Term term, Term condition) {
+  const Term open = context_.simplify(condition);
+  if (open.kind() == TermKind::literal) return settles(in_case(term, condition, open.is_true()));
+  return std::ranges::all_of(std::array{true, false}, [&](bool holds) {
+    const Context::Scope scope(context_, holds ? open : !open);
+    return settles(in_case(term, condition, holds));
+  });
+}
+
+bool Reasoner::is_zero(Term term) {
+  Polynomial rest = normalizer_.polynomial(term);
+  if (rest.empty()) return settles(real(0));
+  const Term normal = term_of(rest);
+  if (const auto condition = first_case(normal)) return by_cases(normal, *condition);
+  Atoms atoms;
+  for (Summand& summand : rest) {
+    for (Term& factor : summand.factors) factor = unify(factor, atoms);
+  }
+  rest = without_cancelling_sums(collect(std::move(rest)));
+  return rest.empty() ? settles(real(0)) : ask_solver(equal(term_of(rest), real(0)), atoms);
+}
+
+Polynomial Reasoner::without_cancelling_sums(const Polynomial& polynomial) {
+  std::vector<std::pair<Terms, Polynomial>> groups;
+  for (const Summand& summand : polynomial) {
+    const Terms& tensors = traits(summand.product()).tensors;
+    auto group = std::ranges::find(groups, tensors, &std::pair<Terms, Polynomial>::first);
+    if (group == groups.end()) group = groups.emplace(group, tensors, Polynomial{});
+    group->second.push_back(summand);
+  }
+  const auto has_sum = [](const Summand& summand) {
+    return std::ranges::contains(summand.factors, TermKind::sum, &Term::kind);
+  };
+  Polynomial rest;
+  std::size_t failures = 0;
+  for (auto& [tensors, group] : groups) {
+    if (std::ranges::any_of(group, has_sum) && sums_cancel(group)) continue;
+    append(rest, std::move(group));
+    ++failures;
+  }
+  // A fact about elements may tie sums over different tensors together.
+  if (effort_.search_inside && failures > 1 && std::ranges::all_of(rest, has_sum) &&
+      sums_cancel(rest))
+    return {};
+  return rest;
+}
+
+bool Reasoner::sums_cancel(const Polynomial& summands) {
+  if (inside_sums_ == kDeepestSums) return false;
+  const Deeper deeper(inside_sums_);
+  const Context::Names names(context_);
+  const Polynomial open = normalizer_.expand(term_of(summands));
+  if (settles(common_body(open, Alignment::by_index, context_))) return true;
+  return effort_.search_inside && settles(common_body(open, Alignment::by_order, context_));
+}
+
+Term Reasoner::unify(Term term, Atoms& atoms) {
+  // Z3 needs no help with integers.
+  if (term.args().empty() || traits(term).is_discrete()) return term;
+  if (const auto known = atoms.unified.find(term); known != atoms.unified.end())
+    return known->second;
+  Term result =
+      is_binder(term) ? term : map_args(term, [&](Term arg) { return unify(arg, atoms); });
+  if (is_atom(result) && !std::ranges::contains(atoms.distinct, result)) {
+    const Deeper deeper(inside_atoms_);
+    const auto twin =
+        std::ranges::find_if(atoms.distinct, [&](Term other) { return same_atom(result, other); });
+    if (twin == atoms.distinct.end()) {
+      atoms.distinct.push_back(result);
+    } else {
+      result = *twin;
+    }
+  }
+  atoms.unified.emplace(term, result);
+  return result;
+}
+
+bool Reasoner::same_atom(Term a, Term b) {
+  if (a.kind() != b.kind() || a.sort() != b.sort() || a.name() != b.name() ||
+      a.args().size() != b.args().size() || traits(a).tensors != traits(b).tensors) {
+    return false;
+  }
+  if (a.kind() == TermKind::sum) {
+    return sums_cancel({Summand{.factors = {to_real(a)}}, Summand{{-1}, {to_real(b)}}});
+  }
+  if (a.kind() == TermKind::maximum) return same_maximum(a, b);
+  const auto same = [this](Term x, Term y) { return same_value(x, y); };
+  if (std::ranges::equal(a.args(), b.args(), same)) return true;
+  const bool commutes =
+      a.kind() == TermKind::min || a.kind() == TermKind::max || a.kind() == TermKind::equal;
+  return commutes && same(a.args()[0], b.args()[1]) && same(a.args()[1], b.args()[0]);
+}
+
+bool Reasoner::same_value(Term a, Term b) {
+  if (a == b) return true;
+  if (a.sort() != b.sort()) return false;
+  if (traits(a).is_discrete() && traits(b).is_discrete()) return context_.entails(equal(a, b));
+  if (a.sort() == Sort::boolean) return !a.args().empty() && same_atom(a, b);
+  return settles(to_real(a) - to_real(b));
+}
+
+bool Reasoner::same_maximum(Term a, Term b) {
+  const Context::Names names(context_);
+  const Binder x = binder_of(a);
+  const Binder y = binder_of(b);
+  const Terms cell = context_.fresh_indices(x.variables.size());
+  const Term inside = within(cell, x.extents) && replace(x.guard, x.variables, cell);
+  if (!same_value(inside, within(cell, y.extents) && replace(y.guard, y.variables, cell)))
+    return false;
+  const Context::Scope scope(context_, inside);
+  return same_value(replace(x.body, x.variables, cell), replace(y.body, y.variables, cell));
+}
+
+bool Reasoner::ask_solver(Term statement, Atoms& atoms) {
+  if (statement.is_true()) return context_.entails(statement);
+  if (inside_atoms_ == 0 || effort_.search_inside) {
+    const Context::Names names(context_);
+    Term doubt = !statement;
+    for (const Term premise : instances(premises, statement)) {
+      const Term normal = unify(normalizer_.normalize(sealed(premise)), atoms);
+      if (std::ranges::contains(conjuncts(normal), statement)) return settles(real(0));
+      doubt = doubt && normal;
+    }
+    if (traits(doubt).has_binder) {
+      doubt = doubt && unify(maximum_lemmas(doubt, context_, normalizer_), atoms);
+      doubt = doubt && sum_lemmas(doubt);
+    }
+    if (context_.excludes(doubt) || context_.is_contradictory()) return true;
+  }
+  if (suspects.size() < kMostSuspects) add_once(suspects, tensor::all_of(context_.facts()));
+  return false;
+}
+
+}  // namespace onnxsat::verify

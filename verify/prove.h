@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensor/claim.h"
+
+namespace onnxsat::verify {
+
+enum class Verdict : std::uint8_t {
+  proved,
+  // Both sides were run on a counterexample.
+  refuted,
+  unknown,
+  // The first graph is never valid under the assumptions.
+  vacuous,
+};
+std::string to_string(Verdict verdict);
+
+struct Counterexample {
+  // The sizes and attributes, in order of first use.
+  std::vector<std::pair<tensor::Term, tensor::Scalar>> values;
+  // What fails: "validity", "shape", "value" or "definedness".
+  std::string obligation;
+  std::string reason;
+  // What ONNX Runtime did with it.
+  std::string confirmation;
+  // Both sides at those sizes, where ONNX can spell them, and inputs that tell them apart.
+  std::optional<tensor::Model> before;
+  std::optional<tensor::Model> after;
+  std::map<std::string, tensor::Tensor> inputs;
+};
+
+struct Proof {
+  Verdict verdict = Verdict::unknown;
+  // Why it is unknown.
+  std::string reason;
+  std::optional<Counterexample> counterexample;
+};
+
+struct ProveOptions {
+  // If the claim's graphs are the normal forms of models, those are run instead of the graphs.
+  const tensor::Model* before = nullptr;
+  const tensor::Model* after = nullptr;
+  // Hears, in SMT-LIB, each query on which a proof rests.
+  std::function<void(const std::string&)> smtlib;
+};
+
+// Decides a claim for all sizes and all real inputs. May be called from any thread.
+Proof prove(const tensor::Claim& claim, const ProveOptions& options = {});
+
+// Whether the cheap strategies prove it. It seeks no counterexample.
+bool is_quickly_proved(const tensor::Claim& claim);
+
+// A few lines for a reviewer, without a last newline.
+std::string describe(const Counterexample& counterexample,
+                     const std::vector<std::string>& suggestion);
+// Writes before.onnxtxt, after.onnxtxt and inputs.npz into a folder, which it makes.
+void write_counterexample(const Counterexample& counterexample, const std::string& folder);
+
+}  // namespace onnxsat::verify
