@@ -16,7 +16,7 @@ struct Dialect {
   bool runtime_ops = false;
 };
 
-// The symbols whose values lower() can read from the shapes of a graph's inputs and captures.
+// The dynamic dimensions of a graph's inputs and captures, which lower() can read at run time.
 tensor::Terms readable_sizes(const tensor::Graph& graph);
 
 // Whether lower() can write this node, in a graph with those readable sizes. True of every opaque

@@ -38,8 +38,8 @@ enum class Initializers : std::uint8_t { automatic, constant, overridable };
 // many became constants.
 int settle_initializers(tensor::Model& model, Initializers choice);
 
-// Gives an input static sizes, before normalize(). Dimensions of the same name in other inputs and
-// in the declared outputs follow. Throws Error for an unknown input or sizes that contradict it.
+// Gives an input static sizes, before normalize(). Dimensions of the same name in other inputs, and
+// the declared outputs, follow. Throws Error for an unknown input or sizes that contradict it.
 void fix_input_shape(tensor::Model& model, std::string_view input,
                      std::span<const std::int64_t> sizes);
 

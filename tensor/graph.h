@@ -86,6 +86,8 @@ struct Model {
   std::map<std::string, int> opsets;
   // Metadata, local functions and the like.
   std::string extras;
+  // As read: how many of the main graph's initializers are not also inputs.
+  int unlisted_initializers = 0;
 };
 
 constexpr std::uint32_t kNoProducer = UINT32_MAX;

@@ -460,6 +460,10 @@ tensor::Model decode_model(onnx::ModelProto& message, const FetchData& fetch) {
   tensor::Model model;
   model.graph = GraphReader(reader, nullptr, nullptr).read(*message.mutable_graph());
   model.ir_version = message.ir_version();
+  const auto has_default = [&](ValueId input) { return model.graph[input].data.has_value(); };
+  model.unlisted_initializers =
+      message.graph().initializer_size() -
+      static_cast<int>(std::ranges::count_if(model.graph.inputs, has_default));
   model.opsets = std::move(reader.opsets);
   message.clear_graph();
   // These refer to weights and nodes by name, which an optimized model no longer has.

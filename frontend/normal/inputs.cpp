@@ -1,0 +1,88 @@
+// The options that change a model's interface before it is normalized.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "frontend/normalize.h"
+#include "io/error.h"
+#include "io/wording.h"
+
+namespace onnxsat::frontend {
+namespace {
+
+using tensor::Graph;
+using tensor::Term;
+using tensor::ValueId;
+
+// Fewer than this many are taken to be settings, not an old exporter's list of all weights.
+constexpr std::ptrdiff_t kManyInitializers = 8;
+
+ValueId input_named(const Graph& graph, std::string_view name) {
+  std::vector<std::string> names;
+  for (const ValueId input : graph.inputs) {
+    if (graph[input].name == name) return input;
+    names.push_back(graph[input].name);
+  }
+  throw Error("", fmt::format("the model has no input '{}'{}", io::printable(name),
+                              io::did_you_mean(name, names)));
+}
+
+}  // namespace
+
+int settle_initializers(tensor::Model& model, Initializers choice) {
+  Graph& graph = model.graph;
+  const auto has_default = [&](ValueId input) { return graph[input].data.has_value(); };
+  if (choice == Initializers::overridable) return 0;
+  if (choice == Initializers::automatic && model.ir_version >= 4) {
+    const auto listed = std::ranges::count_if(graph.inputs, has_default);
+    if (listed < kManyInitializers || model.unlisted_initializers > 0) return 0;
+  }
+  const auto count = static_cast<int>(std::erase_if(graph.inputs, has_default));
+  if (count > 0) model.ir_version = std::max<std::int64_t>(model.ir_version, 4);
+  return count;
+}
+
+void fix_input_shape(tensor::Model& model, std::string_view input,
+                     std::span<const std::int64_t> sizes) {
+  Graph& graph = model.graph;
+  tensor::Value& value = graph[input_named(graph, input)];
+  const tensor::Shape wanted = tensor::to_shape(sizes);
+  const tensor::Shape declared = value.type.shape.value_or(wanted);
+  bool fits = value.type.other.empty() && declared.size() == wanted.size();
+  if (value.data) fits = fits && std::ranges::equal(value.data->sizes(), sizes);
+  std::unordered_map<Term, Term> chosen;
+  for (std::size_t i = 0; fits && i < wanted.size(); ++i) {
+    const Term size = declared[i].as_integer()
+                          ? declared[i]
+                          : chosen.emplace(declared[i], wanted[i]).first->second;
+    fits = size == wanted[i] && sizes[i] >= 0;
+  }
+  if (!fits) {
+    throw Error("", fmt::format("the input '{}' is {}, so it cannot have the shape {}",
+                                io::printable(input), io::printable(to_string(value.type)),
+                                to_string(wanted)));
+  }
+  value.type.shape = wanted;
+  const auto follow = [&](tensor::TensorType& type) {
+    if (!type.shape) return;
+    for (Term& size : *type.shape) {
+      if (const auto found = chosen.find(size); found != chosen.end()) size = found->second;
+    }
+  };
+  for (const ValueId other : graph.inputs) follow(graph[other].type);
+
+  // The names on outputs are often wrong, so their sizes are inferred instead.
+  const Graph normal = normalize(model);
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    auto& shape = graph.outputs[i].declared.shape;
+    const auto& inferred = normal[normal.outputs[i].value].type.shape;
+    if (!shape || !inferred || shape->size() != inferred->size()) continue;
+    for (std::size_t axis = 0; axis < shape->size(); ++axis) {
+      if ((*inferred)[axis].as_integer()) (*shape)[axis] = (*inferred)[axis];
+    }
+  }
+}
+
+}  // namespace onnxsat::frontend

@@ -1,0 +1,29 @@
+#pragma once
+
+// ONNX's rules for sizes, as terms. Normalizing applies them, and lowering checks its guesses with
+// them.
+
+#include <cstdint>
+#include <unordered_set>
+
+#include "tensor/term.h"
+
+namespace onnxsat::frontend {
+
+// Terms that are the size of some tensor, and so at least 0 whatever their bounds say.
+using KnownSizes = std::unordered_set<tensor::Term>;
+bool is_nonnegative(tensor::Term term, const KnownSizes& known);
+
+// Where a Slice along an axis of that size starts, and how many elements it then takes.
+tensor::Term slice_start(tensor::Term size, tensor::Term start, std::int64_t step,
+                         const KnownSizes& known = {});
+tensor::Term slice_count(tensor::Term size, tensor::Term clamped_start, tensor::Term end,
+                         std::int64_t step, const KnownSizes& known = {});
+
+// The product of `sizes` over that of `divisors`, given that the latter is not 0 and divides it.
+tensor::Term quotient(const tensor::Terms& sizes, const tensor::Terms& divisors);
+
+// What a Split without sizes gives.
+tensor::Terms equal_parts(tensor::Term size, std::int64_t parts, int opset);
+
+}  // namespace onnxsat::frontend

@@ -1,0 +1,468 @@
+// From one modelled node to ONNX's spelling. An operator that ONNX has under the same name, with
+// the same attributes, needs no code here; the emitter checks its opset and its element types.
+
+#include "frontend/normal/spell.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tensor/operator.h"
+
+namespace onnxsat::frontend {
+namespace {
+
+using tensor::Attribute;
+using tensor::AttributeKind;
+using tensor::ElementType;
+using tensor::kAbsent;
+using tensor::Node;
+using tensor::Shape;
+using tensor::Tensor;
+using tensor::Term;
+using tensor::Terms;
+using tensor::ValueId;
+using Attributes = std::vector<Attribute>;
+using Ids = std::vector<ValueId>;
+
+// Attributes that came later than their operator.
+struct LateAttribute {
+  std::string_view type;
+  std::string_view name;
+  int opset;
+};
+constexpr std::array<LateAttribute, 4> kLateAttributes{{{"MaxPool", "ceil_mode", 10},
+                                                        {"MaxPool", "dilations", 10},
+                                                        {"AveragePool", "ceil_mode", 10},
+                                                        {"AveragePool", "dilations", 19}}};
+
+Shape shape_of(const Emitter& out, const Node& node, std::size_t operand = 0) {
+  return out.graph[node.inputs.at(operand)].type.shape.value();
+}
+
+ElementType element_of(const Emitter& out, const Node& node) {
+  return out.graph[node.inputs.at(0)].type.element;
+}
+
+Term type_number(ElementType element) { return static_cast<int>(element); }
+
+double real_value(Emitter& out, const Node& node, std::string_view name) {
+  const auto value = evaluate(node.op.term(name));
+  if (!value) out.refuse(fmt::format("its attribute '{}' cannot be computed at run time", name));
+  return tensor::to_double(value.value_or(0.0));
+}
+
+// ONNX's attributes are of single precision.
+Term float_attribute(Emitter& out, const Node& node, std::string_view name) {
+  const double value = real_value(out, node, name);
+  const double rounded = tensor::to_double(convert(value, ElementType::float32));
+  const bool in_range = std::isnormal(static_cast<float>(rounded));
+  if (rounded != value && (!in_range || element_of(out, node) == ElementType::float64)) {
+    out.refuse(fmt::format("its attribute '{}' cannot hold {}", name, value));
+  }
+  return tensor::real(rounded);
+}
+
+ValueId scalar_operand(Emitter& out, const Node& node, std::string_view name) {
+  const double value = real_value(out, node, name);
+  const auto exact = evaluate(node.op.term(name)).value_or(value);
+  return out.constant(Tensor::scalar(element_of(out, node), exact));
+}
+
+bool is_too_new(const Emitter& out, const Node& node, std::string_view name) {
+  return std::ranges::any_of(kLateAttributes, [&](const LateAttribute& late) {
+    return late.type == node.op.type && late.name == name && out.opset() < late.opset;
+  });
+}
+
+Attributes table_attributes(Emitter& out, const Node& node) {
+  const auto rank = node.inputs.empty() ? 0 : static_cast<int>(shape_of(out, node).size());
+  Attributes result;
+  for (const tensor::AttributeSpec& spec : node.op.definition->attributes) {
+    tensor::AttributeValue value = *node.op.find(spec.name);
+    if (is_too_new(out, node, spec.name)) {
+      if (value != default_value(spec, rank)) {
+        out.refuse(fmt::format("its {} has no '{}'", node.op.type, spec.name));
+      }
+      continue;
+    }
+    if (spec.kind == AttributeKind::real) value = float_attribute(out, node, spec.name);
+    // Runtimes fuse more readily around the default spelling of the last axis.
+    const bool counts_from_end = spec.fallback == tensor::AttributeValue(Term(-1));
+    if (spec.kind == AttributeKind::axis && counts_from_end && value == default_value(spec, rank)) {
+      value = Term(-1);
+    }
+    const auto* term = std::get_if<Term>(&value);
+    const auto* terms = std::get_if<Terms>(&value);
+    if ((term != nullptr && term->kind() != tensor::TermKind::literal) ||
+        (terms != nullptr && !to_integers(*terms))) {
+      out.refuse(fmt::format("its attribute '{}' cannot be computed at run time", spec.name));
+    }
+    if (terms == nullptr || !terms->empty()) result.push_back({spec.name, std::move(value)});
+  }
+  return result;
+}
+
+void as_in_table(Emitter& out, const Node& node) {
+  finish_node(out, node, node.op.type, node.inputs, table_attributes(out, node));
+}
+
+// For a list that is an attribute before `opset`, and then an input.
+void finish_with_list(Emitter& out, const Node& node, std::string_view type, std::string name,
+                      const Terms& list, int opset, Attributes attributes = {}) {
+  Ids inputs = {node.inputs[0]};
+  if (out.opset() >= opset) {
+    inputs.push_back(out.list(list));
+  } else {
+    attributes.push_back({std::move(name), list});
+  }
+  finish_node(out, node, type, inputs, std::move(attributes));
+}
+
+// Reshape
+
+// The axes to drop from `longer` to get `shorter`, where only sizes that may be 1 can go.
+std::optional<Terms> dropped_axes(const Shape& longer, const Shape& shorter, bool surely_one) {
+  Terms axes;
+  std::size_t matched = 0;
+  for (std::size_t axis = 0; axis < longer.size(); ++axis) {
+    if (matched < shorter.size() && longer[axis] == shorter[matched]) {
+      ++matched;
+    } else if (longer[axis] == Term(1) || (!surely_one && !longer[axis].as_integer())) {
+      axes.emplace_back(static_cast<std::int64_t>(axis));
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (matched < shorter.size() || axes.empty()) return std::nullopt;
+  return axes;
+}
+
+bool try_relative(Emitter& out, const Node& node, std::string_view type) {
+  const Shape before = shape_of(out, node);
+  const Shape& after = node.op.terms("shape");
+  if (type == "Squeeze" || type == "Unsqueeze") {
+    const auto axes = type == "Squeeze" ? dropped_axes(before, after, node.spelling != type)
+                                        : dropped_axes(after, before, true);
+    if (axes) finish_with_list(out, node, type, "axes", *axes, 13);
+    return axes.has_value();
+  }
+  if (type != "Flatten" || after.size() != 2 || !out.supports(type, element_of(out, node))) {
+    return false;
+  }
+  const std::span<const Term> sizes = before;
+  for (std::size_t step = 1; step <= sizes.size() + 1; ++step) {
+    // The usual axis, 1, is tried first.
+    const std::size_t axis = step % (sizes.size() + 1);
+    if (product(sizes.first(axis)) == after[0] && product(sizes.subspan(axis)) == after[1]) {
+      finish_node(out, node, type, node.inputs, {{"axis", Term(static_cast<int>(axis))}});
+      return true;
+    }
+  }
+  return false;
+}
+
+// Puts -1 for the one entry that is not a number above 0, which is exact as the others are not 0.
+bool infer_one(Shape& sizes, const Shape& true_sizes) {
+  const auto may_be_zero = [](Term size) { return size.bounds().least < 1; };
+  std::optional<std::size_t> inferred;
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const bool copies = sizes[i] == Term(0) && true_sizes[i] != Term(0);
+    if (copies ? !may_be_zero(true_sizes[i]) : sizes[i].as_integer() > 0) continue;
+    if (inferred) return false;
+    inferred = i;
+  }
+  if (inferred) sizes[*inferred] = -1;
+  return true;
+}
+
+// A constant `shape` operand that means these sizes, with 0 for "as before".
+std::optional<Shape> constant_target(const Shape& before, const Shape& after) {
+  Shape sizes = after;
+  bool complete = true;
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i].as_integer() > 0) continue;
+    const bool copies = i < before.size() && before[i] == sizes[i];
+    if (copies) sizes[i] = 0;
+    complete &= copies;
+  }
+  if (complete || infer_one(sizes, after)) return sizes;
+  return std::nullopt;
+}
+
+void reshape(Emitter& out, const Node& node) {
+  if (try_relative(out, node, node.spelling)) return;
+  const Shape before = shape_of(out, node);
+  Shape after = node.op.terms("shape");
+  if (const auto target = constant_target(before, after)) {
+    finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
+    return;
+  }
+  for (const std::string_view type : {"Unsqueeze", "Squeeze", "Flatten"}) {
+    if (try_relative(out, node, type)) return;
+  }
+  Attributes attributes;
+  if (out.opset() >= 14) attributes.push_back({"allowzero", Term(1)});
+  for (std::size_t i = 0; i < after.size() && out.opset() < 14; ++i) {
+    if (after[i] == Term(0) && (i >= before.size() || before[i] != Term(0))) {
+      out.refuse("its Reshape cannot give a size of 0");
+    }
+  }
+  finish_node(out, node, "Reshape", {node.inputs[0], out.list(after)}, attributes);
+}
+
+// Other moves
+
+void slice(Emitter& out, const Node& node) {
+  const std::array chain = {&node};
+  spell_slices(out, chain);
+}
+
+void expand(Emitter& out, const Node& node) {
+  const Shape before = shape_of(out, node);
+  Shape sizes = node.op.terms("shape");
+  const auto& seed = out.graph[node.inputs[0]].data;
+  if (node.spelling == "ConstantOfShape" && out.opset() >= 9 && seed && seed->count() == 1 &&
+      !std::ranges::contains(out.graph.inputs, node.inputs[0]) &&
+      (seed->element() != ElementType::bfloat16 || out.opset() >= 20)) {
+    const Tensor value = seed->reshaped({1});
+    finish_node(out, node, "ConstantOfShape", {out.list(sizes)}, {{"value", value}});
+    return;
+  }
+  Shape relative = sizes;
+  const std::size_t added = sizes.size() - std::min(sizes.size(), before.size());
+  for (std::size_t i = added; i < sizes.size(); ++i) {
+    if (!sizes[i].as_integer() && sizes[i] == before[i - added]) relative[i] = 1;
+  }
+  finish_node(out, node, "Expand", {node.inputs[0], out.list(relative)});
+}
+
+void tile(Emitter& out, const Node& node) {
+  finish_node(out, node, "Tile", {node.inputs[0], out.list(node.op.terms("repeats"))});
+}
+
+void pad(Emitter& out, const Node& node) {
+  if (out.opset() < 11) return as_in_table(out, node);
+  Ids inputs = {node.inputs[0], out.list(node.op.terms("pads"))};
+  const double value = real_value(out, node, "value");
+  if (value != 0 || std::signbit(value)) inputs.push_back(scalar_operand(out, node, "value"));
+  finish_node(out, node, "Pad", inputs, {{"mode", std::string("constant")}});
+}
+
+void upsample(Emitter& out, const Node& node) {
+  std::vector<float> scales;
+  std::vector<tensor::Scalar> numbers;
+  for (const Term scale : node.op.terms("scales")) {
+    if (scale.as_integer() < 1) out.refuse("its scales are not constant");
+    numbers.emplace_back(scale.as_integer().value_or(1));
+    scales.push_back(static_cast<float>(scale.as_integer().value_or(1)));
+  }
+  Attributes attributes = {{"mode", std::string("nearest")}};
+  Ids inputs = node.inputs;
+  if (out.opset() >= 11) {
+    attributes.push_back({"coordinate_transformation_mode", std::string("asymmetric")});
+    attributes.push_back({"nearest_mode", std::string("floor")});
+    const Tensor no_region = Tensor::from_bytes(ElementType::float32, {0}, "");
+    inputs.push_back(out.opset() >= 13 ? kAbsent : out.constant(no_region));
+  }
+  if (out.opset() >= 9) {
+    inputs.push_back(
+        out.constant(Tensor::from_scalars(ElementType::float32, {std::ssize(scales)}, numbers)));
+  } else {
+    attributes.push_back({"scales", scales});
+  }
+  finish_node(out, node, out.opset() >= 10 ? "Resize" : "Upsample", inputs, attributes);
+}
+
+// Operators without operands
+
+ElementType generated_element(const Node& node) {
+  return static_cast<ElementType>(node.op.integer("type"));
+}
+
+// Makes the node's result the value `made`, converted to the node's type.
+void finish_generated(Emitter& out, const Node& node, ValueId made) {
+  const ElementType element = generated_element(node);
+  if (out.graph[made].type.element == element) return out.alias(node, made);
+  if (!out.supports("Cast", element)) out.refuse("its Cast does not give " + to_string(element));
+  finish_node(out, node, "Cast", {made}, {{"to", type_number(element)}});
+}
+
+void sizes(Emitter& out, const Node& node) {
+  const Terms& values = node.op.terms("values");
+  const Shape& shape = node.op.terms("shape");
+  ValueId made = kAbsent;
+  if (values.size() == 1 && shape.size() <= 1) {
+    const bool is_truth = generated_element(node) == ElementType::boolean;
+    const bool is_indicator =
+        values[0].kind() == tensor::TermKind::ite && values[0] == ite(values[0].args()[0], 1, 0);
+    made = out.number(is_truth && is_indicator ? values[0].args()[0] : values[0], shape.empty());
+  } else {
+    made = out.list(values);
+  }
+  if (shape.size() > 1) made = out.add("Reshape", {made, out.list(shape)}, {}, ElementType::int64);
+  finish_generated(out, node, made);
+}
+
+void range(Emitter& out, const Node& node) {
+  const Term start = node.op.term("start");
+  const Term step = node.op.term("step");
+  if (!equal(step, 0).is_false()) out.refuse("its Range has no step of 0");
+  Term limit = start + node.op.term("count") * step;
+  // Range gives nothing for a limit on the wrong side of its start.
+  const Term count = node.op.term("count");
+  if (count.kind() == tensor::TermKind::max && std::ranges::contains(count.args(), Term(0))) {
+    limit = start + (count.args()[0] + count.args()[1]) * step;
+  }
+  const Ids bounds = {out.number(start, true), out.number(limit, true), out.number(step, true)};
+  finish_generated(out, node, out.add("Range", bounds, {}, ElementType::int64));
+}
+
+void table(Emitter& out, const Node& /*node*/) { out.refuse("a table must be constant"); }
+
+// Arithmetic
+
+void cast(Emitter& out, const Node& node) {
+  const auto to = static_cast<ElementType>(node.op.integer("to"));
+  if (!out.supports("Cast", to)) out.refuse("its Cast does not give " + to_string(to));
+  as_in_table(out, node);
+}
+
+void clip(Emitter& out, const Node& node) {
+  Ids inputs = node.inputs;
+  Attributes attributes;
+  for (const auto& [name, absent] : {std::pair("min", -HUGE_VAL), std::pair("max", HUGE_VAL)}) {
+    const bool present = real_value(out, node, name) != absent;
+    if (out.opset() >= 11) {
+      inputs.push_back(present ? scalar_operand(out, node, name) : kAbsent);
+    } else if (present) {
+      attributes.push_back({name, float_attribute(out, node, name)});
+    }
+  }
+  while (inputs.back() == kAbsent) inputs.pop_back();
+  finish_node(out, node, "Clip", inputs, attributes);
+}
+
+void variadic(Emitter& out, const Node& node) {
+  for (std::size_t i = 1; i < node.inputs.size() && out.opset() < 8; ++i) {
+    if (shape_of(out, node, i) != shape_of(out, node)) {
+      out.refuse(fmt::format("its {} does not broadcast", node.op.type));
+    }
+  }
+  as_in_table(out, node);
+}
+
+void gelu(Emitter& out, const Node& node) {
+  const ElementType element = element_of(out, node);
+  const bool has_kernel = element == ElementType::float32 || element == ElementType::float16;
+  if (out.opset() >= 20 || !out.dialect.runtime_ops || !has_kernel) return as_in_table(out, node);
+  const bool is_exact = node.op.text("approximate") == "none";
+  out.append({{.type = is_exact ? "Gelu" : "FastGelu", .domain = "com.microsoft"},
+              node.inputs,
+              node.outputs,
+              node.name,
+              "",
+              node.extras});
+}
+
+void reduce(Emitter& out, const Node& node) {
+  Terms axes = node.op.terms("axes");
+  const auto rank = std::ssize(shape_of(out, node));
+  // Runtimes recognize a normalization by its trailing axes, also where they do not know the rank.
+  if (out.opset() >= 11 && axes.front() == Term(rank - std::ssize(axes))) {
+    for (Term& axis : axes) axis = axis - rank;
+  }
+  finish_with_list(out, node, node.op.type, "axes", axes, node.op.is("ReduceSum") ? 13 : 18,
+                   {{"keepdims", node.op.term("keepdims")}});
+}
+
+// Before opset 13 it spans all the axes from `axis` on.
+void softmax(Emitter& out, const Node& node) {
+  if (out.opset() >= 13) return as_in_table(out, node);
+  const Shape shape = shape_of(out, node);
+  const std::int64_t axis = node.op.integer("axis");
+  if (std::all_of(shape.begin() + axis + 1, shape.end(), [](Term n) { return n == Term(1); })) {
+    finish_node(out, node, node.op.type, node.inputs, {{"axis", Term(axis)}});
+    return;
+  }
+  std::vector<std::int64_t> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[static_cast<std::size_t>(axis)], order.back());
+  const Attributes swap = {{"perm", tensor::to_shape(order)}};
+  const ElementType element = element_of(out, node);
+  const ValueId moved = out.add("Transpose", node.inputs, swap, element);
+  const Term last = std::ssize(shape) - 1;
+  finish_node(out, node, "Transpose", {out.add(node.op.type, {moved}, {{"axis", last}}, element)},
+              swap);
+}
+
+void convolution(Emitter& out, const Node& node) {
+  Attributes attributes = table_attributes(out, node);
+  const Shape weights = shape_of(out, node, 1);
+  const Terms kernel(weights.begin() + std::min<std::ptrdiff_t>(2, std::ssize(weights)),
+                     weights.end());
+  if (to_integers(kernel)) attributes.push_back({"kernel_shape", kernel});
+  finish_node(out, node, node.op.type, node.inputs, attributes);
+}
+
+void pool(Emitter& out, const Node& node) {
+  const Terms& kernel = node.op.terms("kernel_shape");
+  const Terms& pads = node.op.terms("pads");
+  for (std::size_t i = 0; i < pads.size(); ++i) {
+    if (!less(pads[i], kernel[i % kernel.size()]).is_true()) {
+      out.refuse("runtimes refuse a pool whose padding is as large as its kernel");
+    }
+  }
+  as_in_table(out, node);
+}
+
+using Speller = void (*)(Emitter&, const Node&);
+
+Speller speller_of(const tensor::Op& op) {
+  static const std::map<std::string_view, Speller> kSpecial = {
+      {"AveragePool", pool},
+      {"Cast", cast},
+      {"Clip", clip},
+      {"Conv", convolution},
+      {"ConvTranspose", convolution},
+      {"Expand", expand},
+      {"Gelu", gelu},
+      {"LogSoftmax", softmax},
+      {"Max", variadic},
+      {"MaxPool", pool},
+      {"Min", variadic},
+      {"Pad", pad},
+      {"Range", range},
+      {"Reshape", reshape},
+      {"Sizes", sizes},
+      {"Slice", slice},
+      {"Softmax", softmax},
+      {"Sum", variadic},
+      {"Table", table},
+      {"Tile", tile},
+      {"Upsample", upsample},
+  };
+  if (const auto found = kSpecial.find(op.type); found != kSpecial.end()) return found->second;
+  return op.type.starts_with("Reduce") ? reduce : as_in_table;
+}
+
+}  // namespace
+
+void finish_node(Emitter& out, const Node& node, std::string_view type, Ids inputs,
+                 Attributes attributes) {
+  out.append({{.type = std::string(type), .attributes = std::move(attributes)},
+              std::move(inputs),
+              node.outputs,
+              node.name,
+              "",
+              node.extras});
+}
+
+void spell(Emitter& out, const Node& node) {
+  out.set_operands(node.inputs);
+  speller_of(node.op)(out, node);
+}
+
+}  // namespace onnxsat::frontend

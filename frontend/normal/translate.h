@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "frontend/normal/draft.h"
+
+namespace onnxsat::frontend {
+
+struct Translation {
+  // One for each of the node's first outputs; empty if nothing was added.
+  std::vector<tensor::ValueId> results;
+  // If not, the results only have the right types.
+  bool exact = false;
+};
+
+// Appends to the draft the modelled nodes that do what one node in ONNX's spelling does. `used`
+// says which of its outputs are read.
+Translation translate(Draft& draft, const tensor::Op& op, std::span<const tensor::ValueId> inputs,
+                      const std::vector<bool>& used);
+
+// The shape of an opaque node's first result, if the elements of a small operand tell more of it
+// than ONNX's inference can.
+std::optional<tensor::Shape> derive_shape(Draft& draft, const tensor::Op& op,
+                                          std::span<const tensor::ValueId> inputs);
+
+}  // namespace onnxsat::frontend

@@ -1,0 +1,434 @@
+// One pass over the nodes, in order. Each is translated into modelled nodes if that is exact and
+// can be written back; otherwise it is copied as an opaque node, with the best types we can get.
+// A body becomes a graph of its own that starts from what is known of its captures, except that
+// the branch that an If is known to take is added to the enclosing graph.
+
+#include "frontend/normalize.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "frontend/normal/bodies.h"
+#include "frontend/normal/draft.h"
+#include "frontend/normal/evaluate.h"
+#include "frontend/normal/translate.h"
+
+namespace onnxsat::frontend {
+namespace {
+
+using tensor::Body;
+using tensor::ElementType;
+using tensor::Graph;
+using tensor::kAbsent;
+using tensor::Node;
+using tensor::Shape;
+using tensor::TensorType;
+using tensor::Term;
+using tensor::ValueId;
+using Ids = std::vector<ValueId>;
+using Types = std::vector<TensorType>;
+
+// Sizes can double in length with each layer. A node with a longer one starts afresh.
+constexpr int kLongestSize = 200;
+// ONNX's inference reads no larger operand.
+constexpr std::int64_t kInferenceElements = 1024;
+// Each Loop's body may be normalized a few times, so nested ones multiply.
+constexpr int kDeepestGuess = 3;
+constexpr int kGuesses = 3;
+
+bool is_too_long(Term size) { return size.size() > kLongestSize; }
+
+const TensorType& output_type(const Graph& graph, std::size_t i) {
+  return graph[graph.outputs[i].value].type;
+}
+
+// Adds the nodes of one graph in ONNX's spelling to a draft.
+class Importer {
+ public:
+  Importer(Draft& draft, const Graph& source, int depth)
+      : draft_(draft),
+        shared_(draft.shared),
+        source_(source),
+        depth_(depth),
+        values_(source.values.size(), kAbsent) {}
+
+  // Adds the source's inputs to the draft, with these types.
+  void add_inputs(const Types& types) {
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      tensor::Value value = source_[source_.inputs[i]];
+      value.type = types[i];
+      values_[index_of(source_.inputs[i])] = draft_.graph.add_value(std::move(value));
+      draft_.graph.inputs.push_back(values_[index_of(source_.inputs[i])]);
+    }
+  }
+
+  Graph import_whole() {
+    draft_.begin();
+    const Ids results = import_nodes();
+    draft_.graph.name = source_.name;
+    draft_.graph.extras = source_.extras;
+    draft_.graph.outputs = source_.outputs;
+    for (std::size_t i = 0; i < results.size(); ++i) draft_.graph.outputs[i].value = results[i];
+    return std::move(draft_).finish();
+  }
+
+ private:
+  // Returns the values of the source's outputs.
+  Ids import_nodes() {
+    used_.assign(source_.values.size(), false);
+    for (const Node& node : source_.nodes) {
+      for (const ValueId input : node.inputs) {
+        if (input != kAbsent) used_[index_of(input)] = true;
+      }
+    }
+    for (const tensor::Output& output : source_.outputs) used_[index_of(output.value)] = true;
+    for (const Node& node : source_.nodes) import_node(node);
+    Ids results;
+    for (const tensor::Output& output : source_.outputs) results.push_back(value_of(output.value));
+    return results;
+  }
+
+  ValueId value_of(ValueId id) {
+    if (id == kAbsent) return kAbsent;
+    if (values_[index_of(id)] == kAbsent) {
+      tensor::Value constant = source_[id];
+      if (constant.data) constant.type = constant.data->type();
+      values_[index_of(id)] = draft_.graph.add_value(std::move(constant));
+    }
+    return values_[index_of(id)];
+  }
+
+  void import_node(const Node& node) {
+    Ids inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(value_of(input));
+    if (inline_branch(node, inputs)) return;
+    std::vector<bool> used;
+    for (const ValueId output : node.outputs) {
+      used.push_back(output != kAbsent && used_[index_of(output)]);
+    }
+    const std::size_t first = draft_.graph.nodes.size();
+    const Translation translation = translate(draft_, node.op, inputs, used);
+    if (translation.exact) draft_.study_nodes(first);
+    if (translation.exact && can_keep_nodes(first, translation.results)) {
+      label_nodes(node, first, translation.results);
+      return;
+    }
+    draft_.graph.nodes.resize(first);
+    if (node.op.is_opaque("Identity") && inputs.size() == 1 && node.outputs.size() == 1) {
+      bind(node, inputs);
+    } else {
+      add_opaque(node, inputs, translation);
+    }
+  }
+
+  bool can_keep_nodes(std::size_t first, const Ids& results) const {
+    const Graph& graph = draft_.graph;
+    return std::ranges::all_of(std::span(graph.nodes).subspan(first), [&](const Node& node) {
+      const tensor::Value& result = graph[node.outputs[0]];
+      const bool is_zero_bias = node.op.is("Expand") && draft_.is_constant(node.outputs[0]) &&
+                                !std::ranges::contains(results, node.outputs[0]);
+      if (result.data || is_zero_bias) return true;
+      if (std::ranges::any_of(result.type.shape.value_or(Shape{}), is_too_long)) return false;
+      return shared_.options.exact_empty || draft_.can_write(node);
+    });
+  }
+
+  void bind(const Node& node, const Ids& results) {
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] != kAbsent) values_[index_of(node.outputs[i])] = results[i];
+    }
+  }
+
+  void name_results(const Node& node, const Ids& results) {
+    bind(node, results);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] == kAbsent) continue;
+      draft_.graph[results[i]].name = source_[node.outputs[i]].name;
+      draft_.graph[results[i]].extras = source_[node.outputs[i]].extras;
+    }
+  }
+
+  void label_nodes(const Node& node, std::size_t first, const Ids& results) {
+    name_results(node, results);
+    for (Node& made : std::span(draft_.graph.nodes).subspan(first)) {
+      made.spelling = node.op.type;
+      if (made.outputs[0] != results[0]) continue;
+      made.name = node.name;
+      made.extras = node.extras;
+    }
+  }
+
+  bool inline_branch(const Node& node, const Ids& inputs) {
+    if (!node.op.is_opaque("If") || std::ssize(inputs) != node.op.captures + 1) return false;
+    const auto condition = draft_.elements(inputs[0]);
+    if (!condition || condition->size() != 1) return false;
+    if (!condition->front().is_true() && !condition->front().is_false()) return false;
+    const auto* taken = node.op.find(condition->front().is_true() ? "then_branch" : "else_branch");
+    const Body* body = taken != nullptr ? std::get_if<Body>(taken) : nullptr;
+    if (body == nullptr || !(*body)->inputs.empty()) return false;
+    if ((*body)->outputs.size() != node.outputs.size()) return false;
+    Importer branch(draft_, **body, depth_);
+    for (std::size_t i = 0; i + 1 < inputs.size(); ++i) {
+      branch.values_[index_of((*body)->captures[i])] = inputs[i + 1];
+    }
+    bind(node, branch.import_nodes());
+    return true;
+  }
+
+  // Opaque nodes
+
+  void add_opaque(const Node& source, const Ids& inputs, const Translation& translation) {
+    Node node = source;
+    node.inputs = inputs;
+    Types types = inferred_types(source, inputs);
+    if (auto shape = derive_shape(draft_, source.op, inputs); shape && !types.empty()) {
+      types[0].shape = std::move(shape);
+    }
+    for (std::size_t i = 0; i < translation.results.size(); ++i) {
+      types[i] = draft_.graph[translation.results[i]].type;
+    }
+    if (!bodies_of(node.op).empty()) normalize_bodies(node, types);
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      if (node.outputs[i] == kAbsent) continue;
+      if (types[i].shape) {
+        for (Term& size : *types[i].shape) {
+          if (is_too_long(size) || size.bounds().greatest < 0) size = shared_.fresh_size();
+        }
+      }
+      node.outputs[i] = draft_.graph.add_value({.type = types[i]});
+    }
+    name_results(source, node.outputs);
+    if (translation.exact && node.outputs.size() == 1 && node.outputs[0] != kAbsent &&
+        !draft_.is_constant(translation.results[0])) {
+      const auto elements = draft_.elements(translation.results[0]);
+      if (elements) draft_.set_elements(node.outputs[0], *elements);
+    }
+    draft_.graph.nodes.push_back(node);
+    draft_.study_nodes(draft_.graph.nodes.size() - 1);
+    if (std::ranges::all_of(inputs, [&](ValueId input) { return draft_.is_constant(input); })) {
+      evaluate_opaque(draft_, Node{source.op, inputs, node.outputs}, node.op);
+    }
+  }
+
+  Types inferred_types(const Node& node, const Ids& inputs) {
+    std::vector<Operand> operands;
+    for (const ValueId input : inputs) {
+      Operand& operand = operands.emplace_back(input != kAbsent);
+      if (!operand.present) continue;
+      operand.type = draft_.graph[input].type;
+      if (static_count(operand.type).value_or(INT64_MAX) <= kInferenceElements) {
+        operand.data = draft_.data(input);
+      }
+    }
+    const auto inferred = shared_.inference.infer(node.op, operands, node.outputs.size());
+    Types types(node.outputs.size());
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      types[i] = {inferred[i].element, std::nullopt, inferred[i].other};
+      if (node.outputs[i] != kAbsent && is_untyped(types[i])) {
+        types[i].element = source_[node.outputs[i]].type.element;
+        types[i].other = source_[node.outputs[i]].type.other;
+      }
+      if (const auto& sizes = inferred[i].shape) {
+        Shape& shape = types[i].shape.emplace();
+        for (const auto& size : *sizes) shape.push_back(size ? *size : shared_.fresh_size());
+      }
+    }
+    return types;
+  }
+
+  static bool is_untyped(const TensorType& type) {
+    return type.element == ElementType::undefined && type.other.empty();
+  }
+
+  // Bodies
+
+  Graph normalize_body(const Graph& body, const Types& input_types, const Node& owner) {
+    Draft inner(shared_);
+    Importer importer(inner, body, depth_ + 1);
+    importer.add_inputs(input_types);
+    const auto captured = std::span(owner.inputs).last(body.captures.size());
+    for (std::size_t i = 0; i < captured.size(); ++i) {
+      const tensor::Value outer = draft_.graph[captured[i]];
+      ValueId id = inner.graph.add_value({.name = outer.name, .type = outer.type});
+      inner.graph.captures.push_back(id);
+      if (const auto data = draft_.data(captured[i])) {
+        id = inner.graph.add_constant(*data, outer.name);
+      } else if (const auto elements = draft_.elements(captured[i])) {
+        inner.set_elements(id, *elements);
+      }
+      importer.values_[index_of(body.captures[i])] = id;
+    }
+    return importer.import_whole();
+  }
+
+  // As declared, but the names of dimensions say nothing.
+  Types formal_types(const Graph& body) {
+    Types types = body.types_of(body.inputs);
+    for (TensorType& type : types) {
+      if (!type.shape) continue;
+      for (Term& size : *type.shape) {
+        if (!size.as_integer()) size = shared_.fresh_size();
+      }
+    }
+    return types;
+  }
+
+  // What holds of a value that is one or the other.
+  TensorType either(const TensorType& a, const TensorType& b) {
+    TensorType type = is_untyped(a) ? b : a;
+    if (!a.shape || !b.shape || a.shape->size() != b.shape->size()) {
+      type.shape.reset();
+      return type;
+    }
+    type.shape = a.shape;
+    for (std::size_t i = 0; i < a.shape->size(); ++i) {
+      if ((*a.shape)[i] != (*b.shape)[i]) (*type.shape)[i] = shared_.fresh_size();
+    }
+    return type;
+  }
+
+  // Makes `guess` allow for `next` too, and says whether it did already. A size that is no longer
+  // the initial one stands for any.
+  bool allows_for(TensorType& guess, const TensorType& next, const TensorType& initial) {
+    if (!guess.shape) return true;
+    if (!next.shape || !initial.shape || next.shape->size() != guess.shape->size()) {
+      guess.shape.reset();
+      return false;
+    }
+    bool held = true;
+    for (std::size_t i = 0; i < guess.shape->size(); ++i) {
+      Term& size = (*guess.shape)[i];
+      if (size != (*initial.shape)[i] || size == (*next.shape)[i]) continue;
+      size = shared_.fresh_size();
+      held = false;
+    }
+    return held;
+  }
+
+  // Guesses that the carried values keep their shapes, which holds by induction if the body then
+  // gives the same shapes back.
+  Graph normalize_loop(const Graph& source, const Node& node, Types& results) {
+    const std::size_t carried = source.inputs.size() - 2;
+    const Types initial = draft_.graph.types_of(std::span(node.inputs).subspan(2, carried));
+    Types formal = formal_types(source);
+    const std::array control = {ElementType::int64, ElementType::boolean};
+    for (std::size_t i = 0; i < control.size(); ++i) formal[i].element = control[i];
+    if (!formal[0].shape) formal[0].shape.emplace();
+    for (std::size_t i = 0; i < carried; ++i) {
+      if (!is_untyped(initial[i]) && initial[i].other.empty() && formal[i + 2].other.empty()) {
+        formal[i + 2] = initial[i];
+      } else {
+        formal[i + 2].shape.reset();
+      }
+    }
+    for (int guess = 1;; ++guess) {
+      if (guess > kGuesses || depth_ >= kDeepestGuess) {
+        for (TensorType& type : std::span(formal).subspan(2)) type.shape.reset();
+      }
+      Graph body = normalize_body(source, formal, node);
+      bool held = true;
+      for (std::size_t i = 0; i < carried; ++i) {
+        held &= allows_for(formal[i + 2], output_type(body, i + 1), initial[i]);
+      }
+      if (!held) continue;
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        results[i].shape = i < carried ? either(formal[i + 2], initial[i]).shape
+                                       : stacked_shape(body, i + 1, true);
+      }
+      return body;
+    }
+  }
+
+  // The shape of a body's output with one more axis. Without an iteration, a runtime takes the
+  // other sizes from what is declared.
+  std::optional<Shape> stacked_shape(const Graph& body, std::size_t output, bool axis_is_first) {
+    const auto& each = output_type(body, output).shape;
+    const auto& declared = body.outputs[output].declared.shape;
+    if (!each || !declared || declared->size() != each->size()) return std::nullopt;
+    Shape shape = shared_.fresh_shape(each->size() + 1);
+    for (std::size_t i = 0; axis_is_first && i < each->size(); ++i) {
+      if ((*each)[i].as_integer() && (*each)[i] == (*declared)[i]) shape[i + 1] = (*each)[i];
+    }
+    return shape;
+  }
+
+  void infer_scan(const Graph& body, const Node& node, Types& results) {
+    const auto* attribute = node.op.find("num_scan_inputs");
+    const auto* scanned = attribute != nullptr ? std::get_if<Term>(attribute) : nullptr;
+    if (scanned == nullptr || shared_.opset < 9 || body.outputs.size() != results.size()) return;
+    const auto operands = std::ssize(node.inputs) - node.op.captures;
+    const std::int64_t states = operands - scanned->as_integer().value_or(0);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (std::cmp_greater_equal(i, states)) {
+        results[i].shape = stacked_shape(body, i, node.op.find("scan_output_axes") == nullptr);
+      } else if (i < node.inputs.size() && node.inputs[i] != kAbsent) {
+        results[i].shape = draft_.graph[node.inputs[i]].type.shape;
+      }
+    }
+  }
+
+  static bool is_plain_loop(const Node& node, const std::vector<Body>& bodies) {
+    if (!node.op.is_opaque("Loop") || bodies.size() != 1) return false;
+    const Graph& body = *bodies[0];
+    const std::size_t operands = node.inputs.size() - body.captures.size();
+    if (operands < 2 || operands != body.inputs.size()) return false;
+    if (std::ranges::contains(std::span(node.inputs).subspan(2), kAbsent)) return false;
+    return body.outputs.size() == node.outputs.size() + 1 && operands - 2 <= node.outputs.size();
+  }
+
+  void normalize_bodies(Node& node, Types& results) {
+    const std::vector<Body> sources = bodies_of(node.op);
+    std::vector<Graph> bodies;
+    for (const Body& source : sources) {
+      bodies.push_back(is_plain_loop(node, sources)
+                           ? normalize_loop(*source, node, results)
+                           : normalize_body(*source, formal_types(*source), node));
+    }
+    const auto gives_results = [&](const Graph& body) {
+      return body.outputs.size() == results.size();
+    };
+    if (node.op.is_opaque("If") && bodies.size() == 2 &&
+        std::ranges::all_of(bodies, gives_results)) {
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        const TensorType type = either(output_type(bodies[0], i), output_type(bodies[1], i));
+        if (is_untyped(results[i])) results[i] = type;
+        if (results[i].other.empty()) results[i].shape = type.shape;
+      }
+    }
+    if (node.op.is_opaque("Scan")) infer_scan(bodies[0], node, results);
+    drop_unused_captures(node, bodies);
+    set_bodies(node.op, std::move(bodies));
+  }
+
+  Draft& draft_;
+  Normalization& shared_;
+  const Graph& source_;
+  int depth_;
+  // By the source's value.
+  Ids values_;
+  std::vector<bool> used_;
+};
+
+}  // namespace
+
+Graph normalize(const tensor::Model& model, const NormalizeOptions& options) {
+  const auto opset = model.opsets.find("");
+  Normalization shared{model, options, TypeInference(model),
+                       opset != model.opsets.end() ? opset->second : 0};
+  Types types = model.graph.types_of(model.graph.inputs);
+  for (TensorType& type : types) {
+    if (!type.shape) continue;
+    for (Term& size : *type.shape) {
+      if (size.kind() == tensor::TermKind::symbol) {
+        size = tensor::dimension(size.name(), options.least_size);
+      }
+    }
+  }
+  Draft draft(shared);
+  Importer importer(draft, model.graph, 0);
+  importer.add_inputs(types);
+  return importer.import_whole();
+}
+
+}  // namespace onnxsat::frontend
