@@ -40,6 +40,12 @@ LinearProgram::LinearProgram(std::span<const double> costs)
   check(Highs_setIntOptionValue(highs, "threads", 1));
   check(Highs_setIntOptionValue(highs, "random_seed", 0));
   check(Highs_setDoubleOptionValue(highs, "mip_rel_gap", 0));
+  // The caller rounds relaxations itself, and faster. Older versions lack these options.
+  for (const char* heuristic :
+       {"mip_heuristic_run_rins", "mip_heuristic_run_rens", "mip_heuristic_run_root_reduced_cost",
+        "mip_heuristic_run_feasibility_jump"}) {
+    Highs_setBoolOptionValue(highs, heuristic, 0);
+  }
   const std::vector<double> zeros(costs.size(), 0);
   const std::vector<double> ones(costs.size(), 1);
   check(Highs_addCols(highs, columns_, costs.data(), zeros.data(), ones.data(), 0, nullptr, nullptr,

@@ -246,6 +246,19 @@ TEST(Networks, BridgingWidePlacesKeepsTheOptimum) {
   EXPECT_LT(extract(network_problem({.layers = 8, .branches = 10})).gap(), 1e-3);
 }
 
+TEST(Networks, NodesWithManyChildrenKeepTheOptimum) {
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    const Problem problem = network_problem(
+        {.layers = 36, .branches = 1, .branch_depth = 0, .dense_inputs = 36, .seed = seed});
+    const PricedGraph graph = whole(problem).graph;
+    const Progress swept = sweep(graph, Limits({})).value();
+    const Progress other = solve(graph, problem.start, Solvers::kAllButSweep, Limits({}));
+    EXPECT_LE(swept.best.price.ticks, other.best.price.ticks);
+    EXPECT_GE(swept.best.price.ticks, other.bound);
+    EXPECT_TRUE(swept.solved());
+  }
+}
+
 TEST(Networks, ABindingBudgetIsSharedOutAmongEqualLayers) {
   Problem problem =
       network_problem({.layers = 30, .two_layouts = false, .repeated = true, .seed = 2});
