@@ -93,7 +93,7 @@ void queue_remake(Storage& s, NodeId id) {
 }
 
 // The node over canonical children, which last until the next call.
-Node canonical_form(Storage& s, const Node& given) {
+[[gnu::always_inline]] inline Node canonical_form(Storage& s, const Node& given) {
   s.scratch_children.resize(given.children.size());
   for (std::size_t slot = 0; slot < given.children.size(); ++slot) {
     require_known(s, index(given.children[slot]));
@@ -103,7 +103,11 @@ Node canonical_form(Storage& s, const Node& given) {
 }
 
 std::uint32_t intern_kind(Storage& s, Op op, std::size_t arity) {
-  std::uint32_t kind = s.find_kind(op, arity);
+  std::uint32_t& kind = s.recent_kinds[op % s.recent_kinds.size()];
+  if (kind < s.kinds.size() && s.kinds[kind].op == op && s.kinds[kind].arity == arity) {
+    return kind;
+  }
+  kind = s.find_kind(op, arity);
   if (kind == kNone) {
     kind = static_cast<std::uint32_t>(s.kinds.size());
     s.kinds.push_back({.op = op, .arity = static_cast<std::uint32_t>(arity)});
@@ -426,7 +430,7 @@ Node EGraph::node(NodeId node) const {
 
 NodeId EGraph::survivor(NodeId node) const {
   require_known(*storage_, index(node));
-  std::vector<NodeState>& states = storage_->states;
+  LargeVector<NodeState>& states = storage_->states;
   while (!storage_->is_live(node)) {
     NodeId& twin = states[index(node)].twin;
     twin = states[index(twin)].twin;

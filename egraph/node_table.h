@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <limits>
 #include <utility>
-#include <vector>
 
 #include "egraph/ids.h"
+#include "egraph/large_vector.h"
 
 namespace onnxsat::egraph {
 
@@ -69,7 +69,7 @@ class NodeTable {
   }
 
   void grow() {
-    const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() * 2));
+    const LargeVector<Slot> old = std::exchange(slots_, LargeVector<Slot>(slots_.size() * 2));
     mask_ = slots_.size() - 1;
     for (const Slot slot : old) {
       if (slot.node != kNoNode) {
@@ -78,7 +78,7 @@ class NodeTable {
     }
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(16);
+  LargeVector<Slot> slots_ = LargeVector<Slot>(16);
   std::size_t mask_ = 15;
   std::size_t size_ = 0;
 };

@@ -21,7 +21,7 @@ void fill(SearchIndex::Table& table, Storage& s, const ForEachKey& for_each_key)
   table.starts.assign(s.nodes.size() + 2, 0);
   for_each_entry([&](ClassId eclass, NodeId) { ++table.starts[index(eclass) + 2]; });
   std::partial_sum(table.starts.begin(), table.starts.end(), table.starts.begin());
-  table.rows.clear();
+  table.rows = LargeVector<SearchIndex::Row>();  // Freed first, to keep the peak low.
   table.rows.resize(table.starts.back());
   for_each_entry([&](ClassId eclass, NodeId node) {
     const std::uint32_t row = table.starts[index(eclass) + 1]++;

@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "egraph/ids.h"
+#include "egraph/large_vector.h"
 
 namespace onnxsat::egraph {
 
@@ -48,8 +48,8 @@ class SearchIndex {
       return {first, last};
     }
 
-    std::vector<std::uint32_t> starts;
-    std::vector<Row> rows;
+    LargeVector<std::uint32_t> starts;
+    LargeVector<Row> rows;
     Stamp made_at = 0;
   };
 

@@ -7,6 +7,7 @@
 // class, so each member and each use is visited O(log n) times in all. A node's hash is a sum over
 // its children, so that replacing one child takes constant time however many there are.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -119,14 +120,15 @@ struct Storage {
   [[nodiscard]] std::uint32_t find_kind(Op op, std::size_t arity) const;
   const std::vector<NodeId>& live_nodes(std::uint32_t kind);
 
-  std::vector<StoredNode> nodes;
-  std::vector<NodeState> states;
-  std::vector<ClassId> leaders;
-  std::vector<ClassState> classes;
+  LargeVector<StoredNode> nodes;
+  LargeVector<NodeState> states;
+  LargeVector<ClassId> leaders;
+  LargeVector<ClassState> classes;
   std::vector<ClassId> wide_children;
-  std::vector<Use> uses;
+  LargeVector<Use> uses;
   std::vector<Kind> kinds;
   std::unordered_map<Op, std::vector<std::uint32_t>> kinds_of_op;
+  std::array<std::uint32_t, 64> recent_kinds{};  // A cache in front of kinds_of_op.
   NodeTable table;
 
   // What the next rebuild has to do.

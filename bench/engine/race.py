@@ -7,6 +7,7 @@ and memory is its peak resident size. Exits with 1 if the final sizes differ or 
 import argparse
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -20,6 +21,8 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
 WORKLOADS = {path.stem: path for path in sorted((HERE / "workloads").glob("*.txt"))}
 GOAL = 3.0
+# One iteration too many can ask for all the memory of the machine.
+MAX_BYTES = 4 << 30
 COLUMNS = ["workload", "e-nodes", "e-classes", "egg s", "ours s", "speed-up", "egg MB", "ours MB"]
 
 
@@ -43,6 +46,7 @@ def build() -> tuple[Path, Path]:
 
 def run(program: Path, workload: Path) -> Run:
     with subprocess.Popen([program, workload], stdout=subprocess.PIPE) as child:
+        resource.prlimit(child.pid, resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
         assert child.stdout is not None
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
