@@ -8,6 +8,7 @@
 #include "egraph/egraph.h"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <utility>
 
@@ -210,15 +211,24 @@ void unite(Storage& s, NodeId a, NodeId b, std::optional<Reason> reason) {
   ++s.change_count;
 }
 
+std::uint32_t stored_hash(const Storage& s, NodeId id) {
+  const Node form = s.node(id);
+  const bool is_wide = form.children.size() > kInlineChildren;
+  return is_wide ? index(s.nodes[index(id)].cells[1]) : hash_node(form);
+}
+
+std::uint32_t rehash(std::uint32_t hash, std::uint32_t slot, ClassId from, ClassId to) {
+  return hash - hash_child(slot, from) + hash_child(slot, to);
+}
+
 // Takes the node out of the table, replaces one child, and returns the new hash.
 std::uint32_t replace_child(Storage& s, const Use& use, ClassId child) {
   const Node form = s.node(use.node);
   StoredNode& stored = s.nodes[index(use.node)];
-  const bool is_wide = form.children.size() > kInlineChildren;
-  std::uint32_t hash = is_wide ? index(stored.cells[1]) : hash_node(form);
-  s.table.erase(hash, use.node);
-  hash += hash_child(use.slot, child) - hash_child(use.slot, form.children[use.slot]);
-  if (is_wide) {
+  const std::uint32_t old_hash = stored_hash(s, use.node);
+  const std::uint32_t hash = rehash(old_hash, use.slot, form.children[use.slot], child);
+  s.table.erase(old_hash, use.node);
+  if (form.children.size() > kInlineChildren) {
     s.wide_children[index(stored.cells[0]) + use.slot] = child;
     stored.cells[1] = ClassId{hash};
   } else {
@@ -246,22 +256,54 @@ void repair_use(Storage& s, const Use& use, ClassId child) {
   }
 }
 
+struct StaleUse {
+  std::uint32_t use;
+  ClassId child;  // The absorbed class that it names.
+};
+
+// A repair is a chain of cache misses: the use, its node, and two places in the table. Fetching
+// each link for a whole batch first lets the misses overlap.
+void repair_uses(Storage& s, std::span<const StaleUse> batch) {
+  for (const StaleUse& stale : batch) {
+    const Use& use = s.uses[stale.use];
+    __builtin_prefetch(&s.nodes[index(use.node)]);
+    __builtin_prefetch(&s.states[index(use.node)]);
+    __builtin_prefetch(&s.classes[index(use.node)]);
+    __builtin_prefetch(&s.leaders[index(use.node)]);
+  }
+  for (const StaleUse& stale : batch) {
+    const Use& use = s.uses[stale.use];
+    if (s.is_live(use.node)) {
+      const std::uint32_t hash = stored_hash(s, use.node);
+      s.table.prefetch(hash);
+      s.table.prefetch(rehash(hash, use.slot, stale.child, s.find(stale.child)));
+    }
+  }
+  for (const StaleUse& stale : batch) {
+    Use& use = s.uses[stale.use];
+    if (s.is_live(use.node)) {
+      // The use changes lists first, since its repair may get its new class absorbed too.
+      const ClassId child = s.find(stale.child);
+      use.next = std::exchange(s.classes[index(child)].first_use, stale.use);
+      repair_use(s, use, child);
+    }
+  }
+}
+
 void close_congruence(Storage& s) {
+  constexpr std::size_t kBatch = 32;
   while (!s.absorbed.empty()) {
-    const ClassId gone = s.absorbed.back();
-    s.absorbed.pop_back();
-    std::uint32_t next = std::exchange(s.classes[index(gone)].first_use, kNone);
-    while (next != kNone) {
-      const std::uint32_t current = next;
-      Use& use = s.uses[current];
-      next = use.next;
-      if (s.is_live(use.node)) {
-        // The use changes lists first, since its repair may get its new class absorbed too.
-        const ClassId child = s.find(gone);
-        use.next = std::exchange(s.classes[index(child)].first_use, current);
-        repair_use(s, use, child);
+    std::array<StaleUse, kBatch> batch{};
+    std::size_t size = 0;
+    while (size < kBatch && !s.absorbed.empty()) {
+      std::uint32_t& first_use = s.classes[index(s.absorbed.back())].first_use;
+      batch[size++] = {first_use, s.absorbed.back()};
+      first_use = s.uses[first_use].next;
+      if (first_use == kNone) {
+        s.absorbed.pop_back();
       }
     }
+    repair_uses(s, std::span(batch).first(size));
   }
 }
 

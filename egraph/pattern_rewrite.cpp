@@ -17,10 +17,6 @@
 namespace onnxsat::egraph {
 namespace {
 
-// A short interval keeps the hash-cons nearly complete, so that few nodes are added only to turn
-// out as duplicates. The e-graph that results is the same.
-constexpr std::uint64_t kChangesPerRebuild = 64;
-
 constexpr std::size_t kBatch = 32;
 constexpr std::size_t kMatchesPerChunk = std::size_t{1} << 19U;
 constexpr ClassId kMissing{kNone};
@@ -63,16 +59,11 @@ class PatternRewrite final : public Rewrite {
   }
 
   void apply(EGraph& graph, std::size_t match) override {
-    const Storage& s = graph.storage();
     if (match / kBatch != screened_batch_) {
-      screen(s, match / kBatch);
+      screen(graph.storage(), match / kBatch);
     }
-    if (is_done_[match % kBatch]) {
-      return;
-    }
-    instantiate(graph, stored(match));
-    if (s.change_count - s.rebuilt_at_change >= kChangesPerRebuild) {
-      graph.rebuild();
+    if (!is_done_[match % kBatch]) {
+      instantiate(graph, stored(match));
     }
   }
 
