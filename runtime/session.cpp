@@ -147,7 +147,14 @@ class LoadedModel {
       : options(given) {
     const frontend::Skeleton skeleton = frontend::serialize_apart(model);
     for (const auto& weight : skeleton.weights) weights_.add(weight.name, weight.data);
-    if (!weights_.names.empty()) settings.AddExternalInitializers(weights_.names, weights_.values);
+    // The runtime copies external initializers, but only those can be read by its rewrites.
+    if (options.optimization == Optimization::none && options.frugal) {
+      for (std::size_t i = 0; i < weights_.names.size(); ++i) {
+        settings.AddInitializer(weights_.names[i].c_str(), weights_.values[i]);
+      }
+    } else if (!weights_.names.empty()) {
+      settings.AddExternalInitializers(weights_.names, weights_.values);
+    }
     session = Ort::Session(environment(), skeleton.bytes.data(), skeleton.bytes.size(), settings);
     output_names = session.GetOutputNames();
   }

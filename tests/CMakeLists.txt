@@ -23,3 +23,8 @@ foreach(folder ${folders})
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+option(ONNXSAT_FUZZ "Build the libFuzzer programs, which needs Clang" OFF)
+if(ONNXSAT_FUZZ)
+  add_subdirectory(fuzz)
+endif()

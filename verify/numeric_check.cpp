@@ -44,8 +44,9 @@ struct NoiseRun {
 // A reordered sum is off by more than its last bit, and so tips roundings and comparisons that
 // last-bit noise does not. The larger noise, 1e-5 of a float32, finds those.
 constexpr std::array<NoiseRun, 5> kNoiseRuns{{{1, 4}, {1, 4}, {128, 2}, {128, 2}, {128, 2}}};
-// A result that noise moves by this share of its scale shows nothing.
-constexpr double kUnstableShare = 0.25;
+// A float that moves by this share of its tensor's scale has jumped, as has any integer that moves.
+constexpr double kJumpShare = 0.1;
+constexpr std::int64_t kUnstableOneIn = 10;
 constexpr int kMostCrashes = 8;
 constexpr std::size_t kMostListed = 4;
 // Progress is the number of an attempt on the first model, or one of these.
@@ -122,16 +123,32 @@ struct Suspect {
   const Trial* trial;
   std::size_t output;
   Difference found;
-  // What noise does to the first model's result, times the multiple.
+  // What noise does to the first model's result, times the multiple: how far it drifts, and how
+  // many of its elements jump how far.
   double tolerance = 0;
-  double tolerated_count = 0;
+  double jumping = 0;
+  double reach = 0;
+  // Noise changes its shape, or makes much of it jump, so that the trial shows nothing.
   bool is_unstable = false;
 
-  [[nodiscard]] bool is_tolerated() const {
-    return found.mismatch.empty() && found.largest_above_floor <= tolerance &&
-           (found.is_float || static_cast<double>(found.differing) <= tolerated_count);
+  void learn(const Difference& spread, double multiple) {
+    const bool jumps =
+        spread.largest_above_floor > (spread.is_float ? kJumpShare * spread.scale : 0);
+    if (jumps) {
+      jumping = std::max(jumping, multiple * static_cast<double>(spread.differing + 1));
+      reach = std::max(reach, 4 * (spread.scale + spread.largest));
+    } else {
+      tolerance = std::max(tolerance, multiple * spread.largest);
+    }
+    const bool is_upset = jumps && spread.differing * kUnstableOneIn > spread.count;
+    is_unstable = !spread.mismatch.empty() || (is_upset && found.largest_above_floor <= reach);
   }
-  [[nodiscard]] bool is_excused() const { return is_unstable || is_tolerated(); }
+
+  [[nodiscard]] bool is_excused() const {
+    const double error = found.largest_above_floor;
+    const bool has_few_jumps = error <= reach && static_cast<double>(found.differing) <= jumping;
+    return is_unstable || (found.mismatch.empty() && (error <= tolerance || has_few_jumps));
+  }
 };
 
 class Check {
@@ -301,13 +318,8 @@ class Check {
       return;
     }
     for (Suspect* suspect : open) {
-      const Difference spread =
-          difference(trial.expected[suspect->output], moved[suspect->output], false);
-      suspect->tolerance = std::max(suspect->tolerance, noise.multiple * spread.largest);
-      suspect->tolerated_count = std::max(
-          suspect->tolerated_count, noise.multiple * static_cast<double>(spread.differing + 1));
-      suspect->is_unstable =
-          !spread.mismatch.empty() || spread.largest_above_floor > kUnstableShare * spread.scale;
+      const std::size_t i = suspect->output;
+      suspect->learn(difference(trial.expected[i], moved[i], false), noise.multiple);
     }
   }
 

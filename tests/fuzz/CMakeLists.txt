@@ -1,0 +1,10 @@
+# One libFuzzer program for each *_fuzzer.cpp. docs/models.md says how to build and run them.
+find_package(ZLIB REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE onnxsat_runtime ZLIB::ZLIB)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  onnxsat_warnings(${name})
+endforeach()
