@@ -1,4 +1,5 @@
 // Operators that move, repeat or make elements without arithmetic on them.
+// Class: Movement (each element is one of a data operand).
 
 #include <algorithm>
 
@@ -251,6 +252,7 @@ void add_movement_operators(Table& table) {
   const AttributeSpec shape{"shape", sizes};
   const std::vector<AttributeSpec> run = {
       {"start", integer, Term(0)}, {"count", size}, {"step", integer, Term(1)}};
+  const std::size_t first = table.size();
   table.push_back({"Reshape", one, {shape}, {}, define_reshape});
   table.push_back({"Transpose", one, {{"perm", permutation}}, {}, define_transpose});
   table.push_back({"Slice", one, {{"axis", axis}, run[0], run[1], run[2]}, {}, define_slice});
@@ -264,6 +266,7 @@ void add_movement_operators(Table& table) {
   table.push_back({"Upsample", one, {{"scales", per_axis}}, {}, [](Call& call) {
                      return repeated(call, call.op.terms("scales"), true);
                    }});
+  for (std::size_t i = first; i < table.size(); ++i) table[i].classes.emplace_back("Movement");
   table.push_back({"Pad", one, {{"pads", axis_pads}, real_attribute("value", 0)}, {}, define_pad});
   table.push_back({"Range", {}, {type, run[0], run[1], run[2]}, {}, define_range});
   table.push_back({"Sizes", {}, {type, shape, {"values", integers}}, {}, define_sizes});
