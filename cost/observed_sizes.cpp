@@ -1,0 +1,55 @@
+#include "cost/observed_sizes.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "frontend/lower.h"
+#include "io/error.h"
+
+namespace onnxsat::cost {
+
+std::map<std::string, std::int64_t> observe_sizes(const tensor::Graph& graph,
+                                                  const tensor::Model& origin,
+                                                  const runtime::NamedTensors& inputs) {
+  std::set<std::string> known;
+  for (const tensor::Term symbol : frontend::readable_sizes(graph)) known.insert(symbol.name());
+  // The outputs become the values in which a symbol first appears.
+  std::vector<tensor::Output> watched;
+  for (const tensor::Node& node : graph.nodes) {
+    for (const tensor::ValueId output : node.outputs) {
+      if (output == tensor::kAbsent) continue;
+      const tensor::TensorType& type = graph[output].type;
+      if (!type.shape || !tensor::is_plain(type.element)) continue;
+      const std::size_t before = known.size();
+      for (const tensor::Term size : *type.shape) {
+        if (size.kind() == tensor::TermKind::symbol) known.insert(size.name());
+      }
+      if (known.size() == before) continue;
+      watched.push_back({fmt::format("onnxsat_watched_{}", watched.size()), output, {type.element}});
+    }
+  }
+  if (watched.empty()) return {};
+
+  tensor::Graph probe = graph;
+  probe.outputs = watched;
+  tensor::remove_dead_nodes(probe);
+  std::vector<tensor::Tensor> results;
+  try {
+    const runtime::SessionOptions once{.optimization = runtime::Optimization::none, .frugal = true};
+    results = runtime::Session(frontend::lower(probe, origin), once).run(inputs);
+  } catch (const Error&) {
+    return {};
+  }
+  std::map<std::string, std::int64_t> sizes;
+  for (std::size_t index = 0; index < watched.size(); ++index) {
+    const tensor::Shape shape = graph[watched[index].value].type.shape.value_or(tensor::Shape{});
+    const tensor::Tensor::Sizes& seen = results[index].sizes();
+    for (std::size_t axis = 0; axis < shape.size() && shape.size() == seen.size(); ++axis) {
+      if (shape[axis].kind() == tensor::TermKind::symbol) sizes.emplace(shape[axis].name(), seen[axis]);
+    }
+  }
+  return sizes;
+}
+
+}  // namespace onnxsat::cost
