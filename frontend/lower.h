@@ -24,6 +24,10 @@ tensor::Terms readable_sizes(const tensor::Graph& graph);
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const tensor::Term> readable, const Dialect& dialect);
 
+// Spells out, in simpler modelled operators, the nodes that the dialect lacks, such as Gelu before
+// opset 20; in bodies too. For going to an older opset, after normalize(). Ids stay valid.
+void decompose(tensor::Graph& graph, const Dialect& dialect);
+
 // A graph in normal form as a model in ONNX's spelling. Only the opsets (in which the opaque nodes
 // are spelled), the IR version and the extras of `origin` are read. Throws Error, naming the
 // operator, if the dialect cannot express a node.

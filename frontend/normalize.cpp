@@ -152,7 +152,7 @@ class Importer {
   void label_nodes(const Node& node, std::size_t first, const Ids& results) {
     name_results(node, results);
     for (Node& made : std::span(draft_.graph.nodes).subspan(first)) {
-      made.spelling = node.op.type;
+      if (made.spelling.empty()) made.spelling = node.op.type;
       if (made.outputs[0] != results[0]) continue;
       made.name = node.name;
       made.extras = node.extras;

@@ -6,6 +6,7 @@
 #include "frontend/normal/draft.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 
@@ -43,6 +44,16 @@ bool is_trackable(const TensorType& type) {
   return discrete && type.element != ElementType::uint64 && has_at_most(type, kTrackedElements);
 }
 
+// A runtime's Log or Pow may differ in the last bit, which a Floor after it makes a whole step.
+bool rounds_as_its_formula(const tensor::Op& op, ElementType element) {
+  constexpr std::array kExact = {"Identity", "Cast",   "Reshape", "Transpose", "Slice", "Concat",
+                                 "Gather",   "Expand", "Tile",    "Where",     "Neg",   "Abs",
+                                 "Floor",    "Ceil",   "Max",     "Min"};
+  constexpr std::array kRoundedOnce = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal"};
+  return !is_float(element) || std::ranges::contains(kExact, op.type) ||
+         (element != ElementType::float64 && std::ranges::contains(kRoundedOnce, op.type));
+}
+
 std::vector<Index> indices_of(const tensor::Shape& shape) {
   std::vector<Index> result = {Index{}};
   if (std::ranges::contains(shape, Term(0))) return {};
@@ -66,6 +77,10 @@ SymbolicTensor tensor_of(const TensorType& type, const Terms& elements) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       position = position * shape[axis] + index[axis];
     }
+    if (const auto known = position.as_integer()) {
+      const bool inside = *known >= 0 && *known < std::ssize(elements);
+      return inside ? elements[static_cast<std::size_t>(*known)] : filler;
+    }
     Term result = elements.empty() ? filler : elements.back();
     for (std::int64_t i = std::ssize(elements) - 2; i >= 0; --i) {
       result = ite(equal(position, i), elements[static_cast<std::size_t>(i)], result);
@@ -75,7 +90,7 @@ SymbolicTensor tensor_of(const TensorType& type, const Terms& elements) {
   return {type.element, shape, element_at};
 }
 
-// Sizes are taken to fit in the types that exporters compute them in, and are never negative.
+// Sizes are taken to fit in the types that exporters compute them in.
 Term simplify(Term term, const Normalization& shared) {
   return substitute(term, [&](Term part) -> std::optional<Term> {
     if (part.kind() == TermKind::apply) {
@@ -158,12 +173,34 @@ std::optional<Tensor> Draft::known_data(ValueId id) {
   return graph[id].data && !about(id).is_input ? graph[id].data : about(id).data;
 }
 
+std::optional<Tensor> Draft::compute_small(const Node& node) {
+  const bool reads_little = node.op.is("Gather") || node.op.is("Slice");
+  bool has_formula = rounds_as_its_formula(node.op, graph[node.outputs[0]].type.element);
+  std::vector<Tensor> operands;
+  for (const ValueId input : node.inputs) {
+    const auto operand = known_data(input);
+    if (!operand || (!reads_little && operand->count() > kComputedElements)) return std::nullopt;
+    // Formulas are over int64 and the reals, which have no NaN.
+    has_formula &=
+        reads_little || (operand->element() != ElementType::uint64 && operand->is_finite());
+    operands.push_back(*operand);
+  }
+  if (has_formula) return compute(node.op, operands);
+  if (!shared.options.evaluate || !can_write(node)) return std::nullopt;
+  tensor::Graph lone;
+  std::vector<ValueId> inputs;
+  for (const Tensor& operand : operands) inputs.push_back(lone.add_constant(operand));
+  lone.add_output("result", lone.add(node.op.type, inputs, node.op.attributes));
+  const auto results = shared.options.evaluate(lower(lone, {.opsets = {{"", shared.opset}}}));
+  return results && results->size() == 1 ? std::optional(results->front()) : std::nullopt;
+}
+
 std::optional<Tensor> Draft::data(ValueId id) {
   if (id == kAbsent || !is_constant(id)) return std::nullopt;
   std::vector<ValueId> pending = {id};
   while (!pending.empty()) {
     const ValueId next = pending.back();
-    if (graph[next].data || !has_at_most(graph[next].type, kComputedElements) ||
+    if (known_data(next) || !has_at_most(graph[next].type, kComputedElements) ||
         graph.nodes[about(next).producer].op.definition == nullptr) {
       pending.pop_back();
       continue;
@@ -176,18 +213,7 @@ std::optional<Tensor> Draft::data(ValueId id) {
       continue;
     }
     pending.pop_back();
-    const bool reads_little = node.op.is("Gather") || node.op.is("Slice");
-    std::vector<Tensor> operands;
-    for (const ValueId input : node.inputs) {
-      // Formulas are over the reals, and know nothing of NaN.
-      const auto operand = known_data(input);
-      if (operand &&
-          (reads_little || (operand->count() <= kComputedElements &&
-                            operand->element() != ElementType::uint64 && operand->is_finite()))) {
-        operands.push_back(*operand);
-      }
-    }
-    if (operands.size() == node.inputs.size()) about(next).data = compute(node.op, operands);
+    about(next).data = compute_small(node);
   }
   return known_data(id);
 }

@@ -68,6 +68,7 @@ class Draft {
 
   Knowledge& about(tensor::ValueId id);
   std::optional<tensor::Tensor> known_data(tensor::ValueId id);
+  std::optional<tensor::Tensor> compute_small(const tensor::Node& node);
   void study(const tensor::Node& node);
   std::optional<tensor::Terms> track_modelled(const tensor::Node& node);
   std::optional<tensor::Terms> track_opaque(const tensor::Node& node);

@@ -137,6 +137,11 @@ Term quotient(const Terms& sizes, const Terms& divisors) {
   return floor_div(total, Term(below.coefficient) * symbolic);
 }
 
+std::string spelling_with_inferred(Terms sizes, std::size_t inferred) {
+  sizes[inferred] = -1;
+  return "Reshape" + to_string(sizes);
+}
+
 Terms equal_parts(Term size, std::int64_t parts, int opset) {
   const Term each = opset >= 18 ? ceil_div(size, parts) : floor_div(size, parts);
   Terms result(static_cast<std::size_t>(parts), each);

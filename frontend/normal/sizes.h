@@ -4,6 +4,7 @@
 // them.
 
 #include <cstdint>
+#include <string>
 #include <unordered_set>
 
 #include "tensor/term.h"
@@ -22,6 +23,10 @@ tensor::Term slice_count(tensor::Term size, tensor::Term clamped_start, tensor::
 
 // The product of `sizes` over that of `divisors`, given that the latter is not 0 and divides it.
 tensor::Term quotient(const tensor::Terms& sizes, const tensor::Terms& divisors);
+
+// The spelling of a Reshape to these sizes whose file left one of them to be inferred. That says
+// that the others are not 0, which lowering could not know from the normal form.
+std::string spelling_with_inferred(tensor::Terms sizes, std::size_t inferred);
 
 // What a Split without sizes gives.
 tensor::Terms equal_parts(tensor::Term size, std::int64_t parts, int opset);

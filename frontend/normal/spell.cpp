@@ -9,6 +9,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "frontend/normal/sizes.h"
 #include "tensor/operator.h"
 
 namespace onnxsat::frontend {
@@ -183,13 +184,24 @@ std::optional<Shape> constant_target(const Shape& before, const Shape& after) {
   Shape sizes = after;
   bool complete = true;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i].as_integer() > 0) continue;
+    if (sizes[i].as_integer().value_or(0) != 0) continue;
     const bool copies = i < before.size() && before[i] == sizes[i];
     if (copies) sizes[i] = 0;
     complete &= copies;
   }
   if (complete || infer_one(sizes, after)) return sizes;
   return std::nullopt;
+}
+
+// The node's sizes, with -1 where its file had that.
+Shape with_inferred_entry(const Node& node) {
+  Shape sizes = node.op.terms("shape");
+  for (std::size_t i = 0; i < sizes.size() && node.spelling.ends_with(']'); ++i) {
+    if (node.spelling != spelling_with_inferred(sizes, i)) continue;
+    sizes[i] = -1;
+    break;
+  }
+  return sizes;
 }
 
 void reshape(Emitter& out, const Node& node) {
@@ -200,9 +212,16 @@ void reshape(Emitter& out, const Node& node) {
     finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
     return;
   }
+  const Shape as_read = with_inferred_entry(node);
+  if (const auto target = constant_target(before, as_read); target && as_read != after) {
+    finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
+    return;
+  }
   for (const std::string_view type : {"Unsqueeze", "Squeeze", "Flatten"}) {
     if (try_relative(out, node, type)) return;
   }
+  // Without `allowzero`, a computed 0 would be misread, which an inferred one is not.
+  if (out.opset() < 14) after = as_read;
   Attributes attributes;
   if (out.opset() >= 14) attributes.push_back({"allowzero", Term(1)});
   for (std::size_t i = 0; i < after.size() && out.opset() < 14; ++i) {
@@ -244,6 +263,7 @@ void tile(Emitter& out, const Node& node) {
 }
 
 void pad(Emitter& out, const Node& node) {
+  if (shape_of(out, node).empty()) return finish_node(out, node, "Identity", node.inputs);
   if (out.opset() < 11) return as_in_table(out, node);
   Ids inputs = {node.inputs[0], out.list(node.op.terms("pads"))};
   const double value = real_value(out, node, "value");
@@ -252,6 +272,7 @@ void pad(Emitter& out, const Node& node) {
 }
 
 void upsample(Emitter& out, const Node& node) {
+  if (shape_of(out, node).empty()) return finish_node(out, node, "Identity", node.inputs);
   std::vector<float> scales;
   std::vector<tensor::Scalar> numbers;
   for (const Term scale : node.op.terms("scales")) {
@@ -341,6 +362,9 @@ void clip(Emitter& out, const Node& node) {
       attributes.push_back({name, float_attribute(out, node, name)});
     }
   }
+  if (out.opset() < 11 && real_value(out, node, "min") > real_value(out, node, "max")) {
+    out.refuse("its Clip needs bounds that are in order");
+  }
   while (inputs.back() == kAbsent) inputs.pop_back();
   finish_node(out, node, "Clip", inputs, attributes);
 }
@@ -418,6 +442,14 @@ void pool(Emitter& out, const Node& node) {
   as_in_table(out, node);
 }
 
+void response_normalization(Emitter& out, const Node& node) {
+  const bool is_odd = node.op.term("size").as_integer().value_or(0) % 2 == 1;
+  if (!is_odd || shape_of(out, node).size() != 4) {
+    out.refuse("ONNX Runtime has LRN only for an odd size and an operand of rank 4");
+  }
+  as_in_table(out, node);
+}
+
 using Speller = void (*)(Emitter&, const Node&);
 
 Speller speller_of(const tensor::Op& op) {
@@ -430,6 +462,7 @@ Speller speller_of(const tensor::Op& op) {
       {"Expand", expand},
       {"Gelu", gelu},
       {"LogSoftmax", softmax},
+      {"LRN", response_normalization},
       {"Max", variadic},
       {"MaxPool", pool},
       {"Min", variadic},

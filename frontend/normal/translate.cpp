@@ -205,7 +205,11 @@ Results reshape(Source& node) {
     const Term rest = quotient(before, sizes);
     sizes[*inferred] = node.for_proof() ? ite(equal(product(sizes), 0), -1, rest) : rest;
   }
-  return {node.reshape(node.input(0), sizes)};
+  const ValueId result = node.reshape(node.input(0), sizes);
+  if (inferred && !sizes[*inferred].as_integer() && !node.for_proof()) {
+    node.draft.graph.nodes.back().spelling = spelling_with_inferred(sizes, *inferred);
+  }
+  return {result};
 }
 
 Shape flattened(const Shape& shape, std::size_t axis) {

@@ -117,7 +117,10 @@ SymbolicTensor define_conv_transpose(Call& call) {
   Shape shape = {x.shape[0], width * groups};
   for (std::size_t i = 0; i < window.input.size(); ++i) {
     const Term full = (window.input[i] - 1) * window.strides[i] + window.span(i);
-    shape.push_back(full + call.op.terms("output_padding")[i] - window.before[i] - window.after[i]);
+    const Term extra = call.op.terms("output_padding")[i];
+    call.require(less(extra, window.strides[i]), "an output padding of {} reaches the stride",
+                 {extra});
+    shape.push_back(full + extra - window.before[i] - window.after[i]);
     call.require(at_most(1, shape.back()), "the pads leave a size of {}", {shape.back()});
   }
   return {x.element, shape, [=, bias = call[2]](const Index& index) {
