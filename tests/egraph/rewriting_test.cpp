@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <stdexcept>
 
@@ -376,6 +377,23 @@ TEST_F(Saturation, ReadsAndPrintsADeepTerm) {
   graph.rebuild();
   EXPECT_TRUE(best(root) == term);
   EXPECT_THROW(rule(term.c_str(), "x"), std::invalid_argument);
+}
+
+TEST(Language, RunsTheManualsExample) {
+  Language language;
+  EGraph graph;
+  const ClassId root = language.add(graph, "(/ (* a 2) 2)");
+  const std::array rules{
+      language.rewrite("regroup", "(/ (* ?x ?y) ?z)", "(* ?x (/ ?y ?z))"),
+      language.rewrite("cancel", "(/ ?x ?x)", "1"),
+      language.rewrite("unit", "(* ?x 1)", "?x"),
+  };
+  Runner runner(graph);
+  for (const auto& rule : rules) {
+    runner.add(*rule);
+  }
+  EXPECT_EQ(runner.run({.max_nodes = 10'000}).stop_reason, StopReason::kSaturated);
+  EXPECT_EQ(language.print(TreeExtractor(graph), root), "a");
 }
 
 TEST(Language, SaysWhereAndWhyATextIsWrong) {
