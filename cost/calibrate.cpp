@@ -24,7 +24,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::size_t kPasses = 3;
+constexpr std::size_t kPasses = 6;
 constexpr int kSamples = 5;
 constexpr double kSampleSeconds = 1e-3;
 // From here on, the probes' spelling is valid.

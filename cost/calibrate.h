@@ -8,7 +8,7 @@
 namespace onnxsat::cost {
 
 struct CalibrationOptions {
-  // Each benchmark is timed up to three times, as far as this allows; at least once.
+  // Each benchmark is timed up to six times, as far as this allows; at least once.
   double seconds = 75;
   // Called with the timings done, and the most that there will be.
   std::function<void(std::size_t done, std::size_t total)> progress;

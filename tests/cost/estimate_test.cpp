@@ -16,6 +16,13 @@ Estimate on_image(const std::string& nodes, const Context& context = target()) {
   return estimate(graph_of(kImage, nodes, context.opset), context);
 }
 
+// Without those that make a zero bias.
+std::vector<NodeCost> running_nodes(const Estimate& cost) {
+  std::vector<NodeCost> nodes = cost.nodes;
+  std::erase_if(nodes, [](const NodeCost& node) { return node.device.empty(); });
+  return nodes;
+}
+
 double steps_of(const std::string& inputs, const std::string& node) {
   const tensor::Graph graph = graph_of(inputs, node);
   const SingleWays single = single_ways(graph, true);
@@ -43,8 +50,10 @@ TEST(Work, CountsARowsStatisticsOnceForEachRow) {
 TEST(Estimate, FusesAConvWithItsWholeEpilogue) {
   const Estimate cost = on_image(R"(a = Conv(x, w) b = BatchNormalization(a, wv, wv, wv, wv)
       c = Mul(b, wk) d = Add(c, wk) y = Relu(d))");
-  for (const NodeCost& node : cost.nodes) {
-    EXPECT_EQ(node.kernel, 0U);
+  const std::vector<NodeCost> nodes = running_nodes(cost);
+  ASSERT_EQ(nodes.size(), 5U);
+  for (const NodeCost& node : nodes) {
+    EXPECT_EQ(cost.nodes[node.kernel].time, nodes[0].time);
     EXPECT_EQ(node.layout, "blocked");
   }
   EXPECT_EQ(cost.total, on_image("a = Conv(x, w) y = Relu(a)").total);
@@ -88,9 +97,9 @@ TEST(Estimate, TheSlicesOfASplitShareALaunch) {
 
 TEST(Estimate, SaysWhereEachNodeRunsAndWhatTheTransfersCost) {
   const Estimate cost = on_image("a = Conv(x, w) b = Erf(a) y = Conv(b, w2)", target("npu"));
-  EXPECT_EQ(cost.nodes[0].device, "npu");
-  EXPECT_EQ(cost.nodes[0].layout, "channels-last");
-  EXPECT_EQ(cost.nodes[1].device, "cpu");
+  EXPECT_EQ(running_nodes(cost).at(0).device, "npu");
+  EXPECT_EQ(running_nodes(cost).at(0).layout, "channels-last");
+  EXPECT_EQ(running_nodes(cost).at(1).device, "cpu");
   EXPECT_EQ(std::ranges::count(cost.conversions, true, &Conversion::transfer), 4);
   double parts = 0;
   for (const NodeCost& node : cost.nodes) parts += node.time;
