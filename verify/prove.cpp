@@ -25,10 +25,10 @@ struct Strategy {
 
 // Cheapest first. A counterexample is sought before the costly ones.
 constexpr std::array<Strategy, 4> kStrategies = {{
-    {{.unroll = 1, .search_inside = false}, Products::linearized, 4},
-    {{.unroll = 1, .search_inside = true}, Products::linearized, 4},
-    {{.unroll = 8, .search_inside = true}, Products::linearized, 256},
-    {{.unroll = 1, .search_inside = true}, Products::exact, 4},
+    {{.spell_out = false, .search_inside = false}, Products::linearized, 4},
+    {{.spell_out = false, .search_inside = true}, Products::linearized, 4},
+    {{.spell_out = true, .search_inside = true}, Products::linearized, 256},
+    {{.spell_out = false, .search_inside = true}, Products::exact, 4},
 }};
 constexpr std::size_t kCheapStrategies = 2;
 
@@ -100,7 +100,7 @@ Proof prove(const tensor::Claim& claim, const ProveOptions& options) {
     if (result.outcome == Attempt::Outcome::vacuous) return {Verdict::vacuous};
     if (i == 0) gap = result.gap;
     for (const Term suspect : result.suspects) add_once(suspects, suspect);
-    if (i + 1 != kCheapStrategies) continue;
+    if (i + 1 != kCheapStrategies || !options.refute) continue;
     if (auto found = find_counterexample(claim, suspects, options)) {
       return {.verdict = Verdict::refuted, .counterexample = std::move(found)};
     }

@@ -48,6 +48,8 @@ struct ProveOptions {
   const tensor::Model* after = nullptr;
   // Hears, in SMT-LIB, each query on which a proof rests.
   std::function<void(const std::string&)> smtlib;
+  // Without a search for a counterexample, a wrong claim is unknown.
+  bool refute = true;
 };
 
 // Decides a claim for all sizes and all real inputs. May be called from any thread.

@@ -22,6 +22,7 @@ using tensor::all_of;
 using tensor::real;
 
 constexpr std::int64_t kLargestPower = 4;
+constexpr std::int64_t kShortSum = 8;
 
 Polynomial single(Term factor) { return {Summand{.factors = {factor}}}; }
 
@@ -259,7 +260,7 @@ std::optional<Term> Normalizer::block_size(Term body, Term variable, Term extent
 Polynomial Normalizer::expand_sum(Term body, Term variable, Term extent) {
   extent = context_.simplify(extent);
   Polynomial result;
-  if (const auto count = extent.as_integer(); count && *count <= unroll_) {
+  if (const auto count = extent.as_integer(); count && *count <= (spell_out_ ? kShortSum : 1)) {
     for (std::int64_t k = 0; k < *count; ++k)
       append(result, expand(replace(body, {variable}, {k})));
     return result;
@@ -290,6 +291,10 @@ Polynomial Normalizer::expand_sum(Term body, Term variable, Term extent) {
 Polynomial Normalizer::expand_atom(Term term) {
   if (term.kind() == TermKind::inverse) return expand_inverse(term.args()[0]);
   if (is_call(term, "exp")) return expand_exp(term.args()[0]);
+  if (is_call(term, "log")) return expand_log(term.args()[0]);
+  if (spell_out_ && is_call(term, "tanh")) {
+    return expand(1 - real(2) / (tensor::apply("exp", Sort::real, {2 * term.args()[0]}) + 1));
+  }
   const Term atom = term.kind() == TermKind::maximum
                         ? normalize_maximum(term)
                         : map_args(term, [this](Term arg) { return normalize(arg); });
@@ -344,6 +349,31 @@ Polynomial Normalizer::expand_exp(Term term) {
   }
   if (!sums.empty()) result.factors.push_back(exp(term_of(sums)));
   return {result};
+}
+
+bool Normalizer::is_positive(Term term) {
+  const auto args = term.args();
+  if (term.kind() == TermKind::sum)
+    return is_positive(args[0]) && context_.entails(at_most(1, args[2]));
+  if (term.kind() != TermKind::multiply && term.kind() != TermKind::inverse)
+    return is_call(term, "exp");
+  return std::ranges::all_of(args, [this](Term arg) { return is_positive(arg); });
+}
+
+// log(exp(a) / b) is a - log(b), if b is positive.
+Polynomial Normalizer::expand_log(Term term) {
+  const auto log = [](Term x) { return single(tensor::apply("log", Sort::real, {x})); };
+  const Term normal = normalize(term);
+  if (!is_positive(normal)) return log(normal);
+  Polynomial result;
+  for (const Term factor :
+       normal.kind() == TermKind::multiply ? normal.args() : std::span(&normal, 1)) {
+    const bool divides = factor.kind() == TermKind::inverse;
+    const Term x = divides ? factor.args()[0] : factor;
+    append(result,
+           constant({divides ? -1 : 1}) * (is_call(x, "exp") ? expand(x.args()[0]) : log(x)));
+  }
+  return result;
 }
 
 Term Normalizer::normalize_maximum(Term term) {

@@ -8,8 +8,8 @@ namespace onnxsat::verify {
 // Rewrites element formulas to equal ones, given a context's facts and that 1/0 is 0.
 class Normalizer {
  public:
-  // A sum over a fixed extent of at most `unroll` is written out.
-  Normalizer(Context& context, int unroll) : context_(context), unroll_(unroll) {}
+  // With `spell_out`, short sums of fixed length are written out, and tanh is written with exp.
+  Normalizer(Context& context, bool spell_out) : context_(context), spell_out_(spell_out) {}
 
   // For a term of any sort.
   Term normalize(Term term);
@@ -24,6 +24,8 @@ class Normalizer {
   Polynomial expand_atom(Term term);
   Polynomial expand_inverse(Term term);
   Polynomial expand_exp(Term term);
+  Polynomial expand_log(Term term);
+  bool is_positive(Term term);
   Term normalize_maximum(Term term);
   std::optional<Term> block_size(Term body, Term variable, Term extent);
 
@@ -34,7 +36,7 @@ class Normalizer {
   void cancel_inverses(Summand& summand);
 
   Context& context_;
-  int unroll_;
+  bool spell_out_;
 };
 
 // The first condition on sizes and indices that chooses between values in the term.

@@ -68,7 +68,7 @@ Term sealed(Term term) {
 }  // namespace
 
 Reasoner::Reasoner(Context& context, Effort effort)
-    : context_(context), effort_(effort), normalizer_(context, effort.unroll) {}
+    : context_(context), effort_(effort), normalizer_(context, effort.spell_out) {}
 
 bool Reasoner::proves_equal(Term a, Term b) {
   if (a.sort() == Sort::boolean) return same_value(sealed(a), sealed(b)) || proves(equal(a, b));

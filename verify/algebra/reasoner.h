@@ -11,8 +11,8 @@ namespace onnxsat::verify {
 class Reasoner {
  public:
   struct Effort {
-    // Sums over a fixed extent up to this are written out.
-    int unroll = 1;
+    // As for a Normalizer.
+    bool spell_out = false;
     // Whether Z3 is also asked about the arguments of two functions that might be equal.
     bool search_inside = false;
   };
