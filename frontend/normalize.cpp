@@ -421,7 +421,7 @@ Graph normalize(const tensor::Model& model, const NormalizeOptions& options) {
     if (!type.shape) continue;
     for (Term& size : *type.shape) {
       if (size.kind() == tensor::TermKind::symbol) {
-        size = tensor::dimension(size.name(), options.least_size);
+        size = tensor::dimension(size.name(), std::max(size.bounds().least, options.least_size));
       }
     }
   }

@@ -1,4 +1,4 @@
 find_package(Z3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-onnxsat_folder(verify USES runtime frontend tensor io PRIVATE z3::libz3 Threads::Threads)
+onnxsat_folder(verify USES rules runtime frontend tensor io PRIVATE z3::libz3 Threads::Threads)

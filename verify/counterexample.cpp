@@ -75,6 +75,11 @@ class Search {
         if (auto found = sizes ? try_sizes(*sizes) : std::nullopt) return found;
       }
     }
+    for (const Term symbol : setting_.free_symbols()) {
+      if (symbol.sort() != Sort::integer || symbol.bounds().least > 0) continue;
+      const auto sizes = find_values(tensor::all_of(setting_.facts) && equal(symbol, 0), wishes(1));
+      if (auto found = sizes ? try_sizes(*sizes) : std::nullopt) return found;
+    }
     Random random(0);
     for (int i = 0; i < kRandomSizes; ++i) {
       const auto sizes = draw_sizes(setting_, random);

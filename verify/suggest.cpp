@@ -25,7 +25,7 @@ constexpr int kMostSteps = 200'000;
 using Points = std::bitset<kMostPoints>;
 using Guard = std::vector<std::size_t>;
 
-// The numbers in the claim's shapes and attributes.
+// The numbers in the claim's shapes, ascending.
 Terms numbers_in(const Claim& claim) {
   Terms numbers = {1, 0, 2};
   const auto note = [&](Term term) {
@@ -40,14 +40,15 @@ Terms numbers_in(const Claim& claim) {
     for (const tensor::Value& value : graph->values)
       std::ranges::for_each(value.type.shape.value_or(Terms{}), note);
   }
+  std::ranges::sort(numbers, tensor::TermOrder{});
   return numbers;
 }
 
-// The plainest come first, and win ties.
+// The plainest and weakest come first, and win ties.
 Terms simple_conditions(const Setting& setting) {
   Terms symbols = setting.symbols();
   std::erase_if(symbols, [](Term symbol) { return symbol.sort() == Sort::boolean; });
-  const Terms numbers = numbers_in(setting.claim);
+  Terms numbers = numbers_in(setting.claim);
   Terms conditions;
   const auto each_pair = [&](Term (*relate)(Term, Term)) {
     for (const Term a : symbols) {
@@ -56,18 +57,21 @@ Terms simple_conditions(const Setting& setting) {
       }
     }
   };
-  each_pair(tensor::equal);
-  for (const Term symbol : symbols) {
+  const auto each_number = [&](const std::function<Term(Term, Term)>& relate) {
     for (const Term number : numbers) {
-      const Term is_number = equal(symbol, number);
-      for (const Term condition :
-           {is_number, at_most(symbol, number), at_most(number, symbol), !is_number}) {
-        add_once(conditions, condition);
-      }
-      if (symbol.sort() == Sort::integer && number.as_integer() > 1)
-        add_once(conditions, equal(modulo(symbol, number), 0));
+      for (const Term symbol : symbols) add_once(conditions, relate(symbol, number));
     }
-  }
+  };
+  each_number(tensor::equal);
+  each_pair(tensor::equal);
+  each_number([](Term symbol, Term number) {
+    const bool divides = symbol.sort() == Sort::integer && number != 0;
+    return divides ? equal(modulo(symbol, number), 0) : tensor::truth(true);
+  });
+  each_number([](Term symbol, Term number) { return at_most(number, symbol); });
+  each_number([](Term symbol, Term number) { return !equal(symbol, number); });
+  std::ranges::reverse(numbers);
+  each_number(tensor::at_most);
   each_pair(tensor::at_most);
   std::erase_if(conditions, [](Term condition) { return condition.kind() == TermKind::literal; });
   return conditions;
@@ -81,9 +85,12 @@ class GuardSearch {
     holds_.resize(conditions_.size());
     add_bad(counterexample);
     Random random(0);
+    std::vector<Assignment> drawn;
     for (std::size_t i = 0; i < kSamples; ++i) {
       const auto sizes = draw_sizes(setting, random);
       if (!sizes) break;
+      if (std::ranges::contains(drawn, *sizes)) continue;
+      drawn.push_back(*sizes);
       if (const auto differs = differs_at(setting, *sizes))
         add_point(all_values(setting, *sizes), *differs);
     }

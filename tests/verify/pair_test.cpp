@@ -120,7 +120,7 @@ TEST(ParallelGemm, ABiasOfOneBesideOneOfFiveNeedsOneColumn) {
 }
 
 TEST(ParallelGemm, DynamicBiasesMustBeFullWidth) {
-  expect_story("2_dynamic", "the bias has 3 entries for 4 columns",
+  expect_story("2_dynamic", "the bias has 2 entries for 4 columns",
                UnorderedElementsAre("N == P", "N == Q"));
 }
 

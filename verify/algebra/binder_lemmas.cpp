@@ -55,13 +55,31 @@ Terms binders_in(Term formula, TermKind kind) {
   return found;
 }
 
+// The body with each maximum in it standing for its middle cell.
+Term through_middles(Term body) {
+  return substitute(body, [](Term part) -> std::optional<Term> {
+    if (part.kind() != TermKind::maximum) return std::nullopt;
+    const Binder inner = binder_of(part);
+    Terms middle;
+    for (const Term extent : inner.extents) middle.push_back(floor_div(extent - 1, 2));
+    return through_middles(replace(inner.body, inner.variables, middle));
+  });
+}
+
 // The cells of a window that read what the formula or another window's witness reads.
 std::vector<Terms> cells_to_name(const Window& window, const std::vector<Window>& windows,
                                  Term formula) {
   std::vector<Terms> cells = {first_cell(window.binder)};
+  const Term middles = through_middles(window.binder.body);
   const auto name_reads_of = [&](Term target) {
     std::ranges::move(matches(window.binder.variables, window.binder.body, target),
                       std::back_inserter(cells));
+    if (middles == window.binder.body) return;
+    for (Terms cell : matches(window.binder.variables, middles, target)) {
+      for (std::size_t i = 0; i < cell.size(); ++i)
+        cell[i] = max(0, min(cell[i], window.binder.extents[i] - 1));
+      cells.push_back(std::move(cell));
+    }
   };
   for (const Window& other : windows) {
     if (other.maximum == window.maximum) continue;

@@ -3,12 +3,15 @@
 //   2. bring it into normal form;
 //   3. give one spelling to atoms that are provably equal, such as reads at equal indices;
 //   4. drop each group of sums over the same tensors whose bodies cancel at every point;
-//   5. hand Z3 what is left, with the premises and lemmas that bear on it.
+//   5. multiply by each divisor that cannot be 0, and start again;
+//   6. hand Z3 what is left, with the premises and lemmas that bear on it.
 // Steps 3 and 4 use the whole procedure again, on smaller terms.
 
 #include "verify/algebra/reasoner.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "verify/algebra/alignment.h"
 #include "verify/algebra/binder_lemmas.h"
@@ -21,6 +24,8 @@ using tensor::real;
 constexpr std::size_t kMostSuspects = 12;
 constexpr int kDeepestSums = 6;
 constexpr int kDeepest = 600;
+constexpr double kLargestTried = 200;
+constexpr double kClearlyNotZero = 1e-9;
 
 class Deeper {
  public:
@@ -107,7 +112,71 @@ bool Reasoner::is_zero(Term term) {
     for (Term& factor : summand.factors) factor = unify(factor, atoms);
   }
   rest = without_cancelling_sums(collect(std::move(rest)));
-  return rest.empty() ? settles(real(0)) : ask_solver(equal(term_of(rest), real(0)), atoms);
+  if (rest.empty()) return settles(real(0));
+  const Term residue = term_of(rest);
+  if (!may_search() || (multiplies_reals(residue) && is_seen_to_differ(residue))) return give_up();
+  if (const auto cleared = without_denominator(rest, atoms)) return settles(*cleared);
+  return ask_solver(equal(residue, real(0)), atoms);
+}
+
+// The polynomial times one of its divisors, which is proved not to be 0.
+std::optional<Term> Reasoner::without_denominator(Polynomial polynomial, Atoms& atoms) {
+  Terms inverses;
+  for (const Summand& summand : polynomial) {
+    for (const Term factor : summand.factors) {
+      if (factor.kind() == TermKind::inverse) add_once(inverses, factor);
+    }
+  }
+  for (const Term inverse : inverses) {
+    const Term divisor = inverse.args()[0];
+    if (!ask_solver(!equal(divisor, real(0)), atoms)) continue;
+    for (Summand& summand : polynomial) {
+      if (auto rest = without(summand.factors, {inverse})) {
+        summand.factors = std::move(*rest);
+      } else {
+        summand.factors.push_back(divisor);
+      }
+    }
+    return term_of(polynomial);
+  }
+  return std::nullopt;
+}
+
+// Z3 can take very long over a nonlinear statement that is false, which arithmetic shows at once.
+bool Reasoner::is_seen_to_differ(Term difference) {
+  const Term known =
+      context_.all_that_bears_on(difference) && tensor::all_of(instances(premises, difference));
+  const Traits& used = traits(known && equal(difference, real(0)));
+  Terms wishes;
+  for (const Term symbol : used.symbols) {
+    if (symbol.sort() == Sort::boolean) continue;
+    wishes.push_back(symbol.sort() == Sort::real ? equal(symbol, real(0.75)) : at_most(2, symbol));
+  }
+  const auto values = find_values(tensor::all_of(context_.facts()), wishes);
+  const auto is_large = [](const auto& entry) {
+    return tensor::to_double(entry.second) > kLargestTried;
+  };
+  if (!values || std::ranges::any_of(*values, is_large)) return false;
+  tensor::Valuation valuation = valuation_of(*values);
+  return std::ranges::any_of(std::array{0.0, 1.25}, [&](double offset) {
+    valuation.element = [&](const std::string& name,
+                            std::span<const std::int64_t> index) -> tensor::Scalar {
+      auto phase = static_cast<double>(name.front() + 3 * name.back());
+      for (const std::int64_t entry : index)
+        phase = 1.7 * phase + static_cast<double>(entry * entry);
+
+      if (!std::ranges::contains(used.tensors, tensor::read(name, Sort::real, {})))
+        return std::int64_t{0};
+      return offset + std::sin(phase);
+    };
+    const double value = tensor::to_double(evaluate(difference, valuation).value_or(0.0));
+    return std::abs(value) > kClearlyNotZero && evaluate(known, valuation) == tensor::Scalar(true);
+  });
+}
+
+bool Reasoner::give_up() {
+  if (suspects.size() < kMostSuspects) add_once(suspects, tensor::all_of(context_.facts()));
+  return may_search() && context_.is_contradictory();
 }
 
 Polynomial Reasoner::without_cancelling_sums(const Polynomial& polynomial) {
@@ -203,22 +272,21 @@ bool Reasoner::same_maximum(Term a, Term b) {
 
 bool Reasoner::ask_solver(Term statement, Atoms& atoms) {
   if (statement.is_true()) return context_.entails(statement);
-  if (inside_atoms_ == 0 || effort_.search_inside) {
-    const Context::Names names(context_);
-    Term doubt = !statement;
-    for (const Term premise : instances(premises, statement)) {
-      const Term normal = unify(normalizer_.normalize(sealed(premise)), atoms);
-      if (std::ranges::contains(conjuncts(normal), statement)) return settles(real(0));
-      doubt = doubt && normal;
-    }
-    if (traits(doubt).has_binder) {
-      doubt = doubt && unify(maximum_lemmas(doubt, context_, normalizer_), atoms);
-      doubt = doubt && sum_lemmas(doubt);
-    }
-    if (context_.excludes(doubt) || context_.is_contradictory()) return true;
+  if (!may_search()) return give_up();
+  const Context::Names names(context_);
+  Term doubt = !statement;
+  // Most statements that are true by their form, such as that 1 + exp(x) is not 0, end here.
+  if (!multiplies_reals(doubt) && context_.excludes(doubt && sum_lemmas(doubt))) return true;
+  for (const Term premise : instances(premises, statement)) {
+    const Term normal = unify(normalizer_.normalize(sealed(premise)), atoms);
+    if (std::ranges::contains(conjuncts(normal), statement)) return settles(real(0));
+    doubt = doubt && normal;
   }
-  if (suspects.size() < kMostSuspects) add_once(suspects, tensor::all_of(context_.facts()));
-  return false;
+  if (traits(doubt).has_binder) {
+    doubt = doubt && unify(maximum_lemmas(doubt, context_, normalizer_), atoms);
+    doubt = doubt && sum_lemmas(doubt);
+  }
+  return context_.excludes(doubt) || give_up();
 }
 
 }  // namespace onnxsat::verify

@@ -43,7 +43,12 @@ class Reasoner {
   bool same_atom(Term a, Term b);
   bool same_value(Term a, Term b);
   bool same_maximum(Term a, Term b);
+  std::optional<Term> without_denominator(Polynomial polynomial, Atoms& atoms);
+  bool is_seen_to_differ(Term difference);
   bool ask_solver(Term statement, Atoms& atoms);
+  // False, unless the case cannot arise.
+  bool give_up();
+  [[nodiscard]] bool may_search() const { return inside_atoms_ == 0 || effort_.search_inside; }
 
   Context& context_;
   Effort effort_;

@@ -207,13 +207,15 @@ Terms Context::fresh_indices(std::size_t count) {
 
 bool Context::unsatisfiable(Term formula) {
   if (++questions_ > kMostQuestions) throw TooHard("it splits into too many cases");
-  Products used = Products::linearized;
-  if (solve(formula, used) != Answer::unsatisfiable) {
-    used = products_;
-    if (used == Products::linearized || solve(formula, used) != Answer::unsatisfiable) return false;
-  }
-  if (log_) log_(formula, used);
-  return true;
+  const auto shows = [&](Products products) {
+    if (solve(formula, products) != Answer::unsatisfiable) return false;
+    if (log_) log_(formula, products);
+    return true;
+  };
+  if (shows(Products::linearized)) return true;
+  const bool has_reals = traits(formula).has_real && multiplies_reals(formula);
+  return (has_reals && shows(Products::exact_reals)) ||
+         (products_ == Products::exact && shows(products_));
 }
 
 bool Context::excludes(Term formula) {
@@ -228,6 +230,10 @@ bool Context::excludes(Term formula) {
 bool Context::is_contradictory() {
   return std::ranges::any_of(independent_groups(facts_),
                              [this](Term group) { return unsatisfiable(group); });
+}
+
+Term Context::all_that_bears_on(Term formula) const {
+  return tensor::all_of(facts_) && tensor::all_of(instances(universals_, formula));
 }
 
 Term Context::simplify(Term term) {

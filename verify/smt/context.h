@@ -76,6 +76,8 @@ class Context {
   Term simplify(Term term);
 
   [[nodiscard]] const Terms& facts() const { return facts_; }
+  // The facts, with the instances of universals that a formula calls for.
+  [[nodiscard]] Term all_that_bears_on(Term formula) const;
 
  private:
   bool unsatisfiable(Term formula);

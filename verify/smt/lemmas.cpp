@@ -18,6 +18,7 @@ using tensor::real;
 constexpr int kOrderRounds = 3;
 constexpr std::size_t kMostProducts = 40;
 constexpr std::size_t kMostLemmas = 800;
+constexpr std::size_t kMostCompared = 16;
 constexpr std::array kRising = {"exp", "log", "sqrt", "tanh", "erf"};
 
 Term at_least(Term a, Term b) { return at_most(b, a); }
@@ -101,7 +102,7 @@ class LemmaWriter {
       state(implies(equal(divisor, 0), equal(term, 0)));
       if (!divisor.as_integer()) add_once(multipliers_, divisor);
     } else if (term.kind() == TermKind::inverse) {
-      state(ite(equal(x, real(0)), equal(term, real(0)), equal(x * term, real(1))));
+      define_inverse(term, x);
     } else if (term.sort() == Sort::real && x.sort() == Sort::real) {
       define_function(term, x);
     }
@@ -115,6 +116,15 @@ class LemmaWriter {
 
   static Term same_sign(Term a, Term b) {
     return equal(less(a, real(0)), less(b, real(0))) && equal(less(real(0), a), less(real(0), b));
+  }
+
+  void define_inverse(Term term, Term x) {
+    state(same_sign(x, term) && (equal(x, real(0)) || equal(x * term, real(1))));
+    for (const Term other : inverses_) {
+      const Term y = other.args()[0];
+      state(implies(less(real(0), x) && less(real(0), y), same_sign(x - y, other - term)));
+    }
+    if (inverses_.size() < kMostCompared) inverses_.push_back(term);
   }
 
   void define_function(Term call, Term x) {
@@ -136,7 +146,7 @@ class LemmaWriter {
       const Term order = same_sign(x - other.args()[0], call - other);
       state(implies(domain_of(call) && domain_of(other), order));
     }
-    rising_.push_back(call);
+    if (rising_.size() < kMostCompared) rising_.push_back(call);
   }
 
   // Ties a product to its factors, and to the earlier products that share some.
@@ -199,6 +209,7 @@ class LemmaWriter {
   Terms differences_;
   Terms multipliers_;
   Terms rising_;
+  Terms inverses_;
   std::unordered_set<Term> seen_;
   std::unordered_set<Term> stated_;
 };

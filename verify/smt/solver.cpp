@@ -15,9 +15,10 @@
 namespace onnxsat::verify {
 namespace {
 
-constexpr unsigned kResourceLimit = 1'500'000;
+constexpr unsigned kLinearResources = 2'000'000;
+constexpr unsigned kNonlinearResources = 200'000;
 // Z3 does not count resources in every loop. This ends those, and no proof comes near it.
-constexpr unsigned kBackstopMilliseconds = 20'000;
+constexpr unsigned kBackstopMilliseconds = 5'000;
 constexpr std::array<std::int64_t, 6> kGrowingBounds = {2, 3, 6, 80, 5000, tensor::kSizeBound};
 
 class Encoder {
@@ -99,7 +100,16 @@ class Encoder {
     if (term.sort() == Sort::integer) {
       const auto [coefficient, factors] = integer_monomials(term)[0];
       if (coefficient != 1) return z3_.int_val(coefficient) * encode(tensor::product(factors));
-      if (products_ == Products::linearized) return unknown(term, "product");
+      if (products_ != Products::exact) return unknown(term, "product");
+    } else if (products_ == Products::linearized) {
+      const auto is_fixed = [](Term factor) {
+        return factor.kind() == TermKind::literal && !traits(factor).has_non_finite;
+      };
+      const auto fixed = std::ranges::find_if(term.args(), is_fixed);
+      if (fixed == term.args().end()) return unknown(term, "product");
+      Terms others(term.args().begin(), fixed);
+      others.insert(others.end(), fixed + 1, term.args().end());
+      return encode(*fixed) * encode(tensor::product(others));
     }
     return fold(term, [](const z3::expr& a, const z3::expr& b) { return a * b; });
   }
@@ -116,6 +126,8 @@ class Encoder {
       case TermKind::apply:
         return function(term);
       case TermKind::inverse:
+        if (term.args()[0].as_real().value_or(0) != 0 && !traits(term).has_non_finite)
+          return (1 / arg(0)).simplify();
         return call("inverse", term);
       case TermKind::add:
         return z3::sum(args_of(term));
@@ -163,11 +175,11 @@ class Encoder {
 };
 
 struct Z3 {
-  explicit Z3(bool with_backstop) : solver(context, z3::solver::simple()) {
+  explicit Z3(bool nonlinear) : solver(context, z3::solver::simple()) {
     z3::params params(context);
-    params.set("rlimit", kResourceLimit);
+    params.set("rlimit", nonlinear ? kNonlinearResources : kLinearResources);
     params.set("ctrl_c", false);
-    if (with_backstop) params.set("timeout", kBackstopMilliseconds);
+    if (nonlinear) params.set("timeout", kBackstopMilliseconds);
     solver.set(params);
   }
 
@@ -181,24 +193,10 @@ Answer check(z3::solver& solver) {
   return result == z3::sat ? Answer::satisfiable : Answer::unsatisfiable;
 }
 
-bool is_nonlinear(Term formula, Products products) {
-  if (products == Products::exact) return true;
-  bool found = false;
-  visit(formula, [&](Term part) {
-    if (part.kind() == TermKind::multiply && part.sort() == Sort::real) {
-      const auto is_unknown = [](Term factor) { return factor.kind() != TermKind::literal; };
-      found |= std::ranges::count_if(part.args(), is_unknown) > 1;
-    }
-    found |= part.kind() == TermKind::inverse || is_call(part, "sqrt");
-    return traits(part).has_real;
-  });
-  return found;
-}
-
 // A linear question has one answer whatever was asked before it, so those share a solver. The
 // search on a nonlinear one depends on the solver's past, so that gets a new one.
 Answer ask(Term formula, Products products) {
-  if (is_nonlinear(formula, products)) {
+  if (products != Products::linearized) {
     Z3 fresh(true);
     Encoder(fresh.solver, products).state(formula);
     return check(fresh.solver);
@@ -237,9 +235,22 @@ bool try_adding(z3::solver& solver, const z3::expr& condition, std::optional<z3:
 
 }  // namespace
 
+bool multiplies_reals(Term formula) {
+  bool found = false;
+  visit(formula, [&](Term part) {
+    if (part.kind() == TermKind::multiply && part.sort() == Sort::real) {
+      const auto is_unknown = [](Term factor) { return factor.kind() != TermKind::literal; };
+      found |= std::ranges::count_if(part.args(), is_unknown) > 1;
+    }
+    found |= part.kind() == TermKind::inverse || is_call(part, "sqrt");
+    return traits(part).has_real;
+  });
+  return found;
+}
+
 Answer solve(Term formula, Products products) {
   static std::mutex mutex;
-  static std::array<std::unordered_map<Term, Answer>, 2> answers;
+  static std::array<std::unordered_map<Term, Answer>, 3> answers;
   auto& known = answers.at(static_cast<std::size_t>(products));
   {
     const std::scoped_lock lock(mutex);

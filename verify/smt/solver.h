@@ -17,11 +17,15 @@ namespace onnxsat::verify {
 enum class Answer : std::uint8_t { unsatisfiable, satisfiable, unknown };
 
 enum class Products : std::uint8_t {
-  // A product of integers is an unknown with some of its laws. Fast, but only "unsatisfiable" is
-  // certain.
+  // A product is an unknown with some of its laws. Fast, but only "unsatisfiable" is certain.
   linearized,
+  // Only products of integers are.
+  exact_reals,
   exact,
 };
+
+// Whether a formula, or a lemma about it, has a product of unknown reals.
+bool multiplies_reals(Term formula);
 
 // Answers are remembered.
 Answer solve(Term formula, Products products);

@@ -1,0 +1,224 @@
+#include "verify/rule_proof.h"
+
+#include <gmock/gmock.h>
+
+#include "runtime/session.h"
+#include "verify/counterexample.h"
+#include "verify/guard_solver.h"
+
+namespace onnxsat::verify {
+namespace {
+
+using testing::HasSubstr;
+
+rules::Rule rule_of(const std::string& body) {
+  return rules::parse_rules("version 1\nrule test\n" + body, "test.rules").at(0);
+}
+
+std::string refusal(const std::string& body) {
+  try {
+    require_proved(std::vector{rule_of(body)});
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST(RuleProof, TheParallelGemmRuleNeedsItsGuard) {
+  const auto rules = rules::read_rules("examples/parallel_gemm/merge.rules");
+  const auto proofs = verify_rules(rules);
+  ASSERT_EQ(proofs.size(), 2);
+  EXPECT_EQ(proofs[0].verdict, Verdict::refuted);
+  EXPECT_THAT(describe_failure(proofs[0]), HasSubstr("the bias has"));
+  EXPECT_THAT(proofs[0].suggestion, testing::UnorderedElementsAre("N[0] == P[0]", "N[1] == P[1]"));
+  EXPECT_EQ(proofs[1].verdict, Verdict::proved);
+  EXPECT_EQ(proofs[1].cases, 7);
+}
+
+TEST(RuleProof, ARefutedRuleIsRefused) {
+  EXPECT_THAT(refusal("match Y = Sub(A, B)\nbuild Y = Sub(B, A)"), HasSubstr("is refuted"));
+}
+
+TEST(RuleProof, ARuleThatIsWrongAtOneRankIsRefuted) {
+  EXPECT_THAT(refusal("match Y = Relu(X)\nbuild Y = if(rank(X) == 5, X, Max(X, 0))"),
+              HasSubstr("is refuted"));
+}
+
+TEST(RuleProof, ARuleThatIsWrongOnlyWhenEmptyIsRefuted) {
+  EXPECT_THAT(
+      refusal("match Y = MatMul(Div(A: [M, K], S: []), B: [K, N])\nbuild Y = Div(MatMul(A, B), S)"),
+      HasSubstr("K=0"));
+}
+
+TEST(RuleProof, AVacuousRuleIsRefused) {
+  EXPECT_THAT(refusal("match Y = Relu(X: [M, N])\nwhere M < N, N < M\nbuild Y = X"),
+              HasSubstr("never valid"));
+}
+
+TEST(RuleProof, ARuleFromOutsideCannotExcuseItself) {
+  EXPECT_THAT(refusal("tested \"trust me\"\nmatch Y = Neg(Neg(X))\nbuild Y = X"),
+              HasSubstr("only a built-in rule"));
+}
+
+TEST(RuleProof, AWrongRuleIsRefutedThoughMarkedTested) {
+  const rules::Rule rule = rule_of("tested \"trust me\"\nmatch Y = Neg(X)\nbuild Y = X");
+  EXPECT_EQ(verify_rule(rule).verdict, Verdict::refuted);
+}
+
+TEST(RuleProof, HidingANanNeedsFastMath) {
+  const std::string body = "match Y = Sub(Add(X: [N], Z: [N]), Z)\nbuild Y = X";
+  EXPECT_THAT(refusal(body), HasSubstr("mark it fast_math"));
+  EXPECT_EQ(refusal("fast_math\n" + body), "");
+  EXPECT_THAT(refusal("match Y = Exp(Log(X))\nbuild Y = X"), HasSubstr("mark it fast_math"));
+}
+
+TEST(RuleProof, SaysWhenARuleSpreadsANan) {
+  const rules::Rule rule = rule_of(
+      "match Y = Concat<axis=0>(A: [1], B: [1])\nbuild Y = Add(Concat<axis=0>(A, B), Sub(A, A))");
+  const RuleProof proof = verify_rule(rule);
+  EXPECT_EQ(proof.verdict, Verdict::proved);
+  EXPECT_EQ(proof.spreads, "A holds a NaN");
+}
+
+TEST(GuardSolver, DerivesThatTwoNamesAreOneSize) {
+  const Term p = tensor::dimension("p");
+  const Term n = tensor::dimension("n");
+  const Term q = tensor::dimension("q");
+  GuardSolver solver;
+  EXPECT_TRUE(solver.entails(Terms{equal(p + q, n + 4), equal(2 * q, 8)}, equal(p, n)).holds);
+  EXPECT_TRUE(solver.entails(Terms{equal(p * q, n * q), at_most(1, q)}, equal(p, n)).holds);
+  EXPECT_FALSE(solver.entails(Terms{equal(p * q, n * q)}, equal(p, n)).holds);
+}
+
+TEST(GuardSolver, GivesSizesThatMeetTheFactsAndBreakTheGuard) {
+  const Term p = tensor::dimension("p");
+  const Term n = tensor::dimension("n");
+  const rules::GuardAnswer answer =
+      GuardSolver().entails(Terms{equal(p, n) || equal(p, 1)}, equal(p, n));
+  EXPECT_FALSE(answer.holds);
+  EXPECT_THAT(answer.breaking_sizes,
+              testing::UnorderedElementsAre(std::pair(p, 1), std::pair(n, 2)));
+}
+
+// How a claim fares in ONNX Runtime at drawn sizes: nothing if its left side cannot be run there,
+// and else the difference, which is empty if there is none.
+std::optional<std::string> try_in_runtime(const tensor::Claim& claim, DataStyle style,
+                                          Random& random) {
+  const Setting setting(claim, 0);
+  const auto sizes = draw_sizes(setting, random);
+  if (!sizes) return std::nullopt;
+  const tensor::Claim instance = instantiate(claim, all_values(setting, *sizes));
+  const auto inputs = draw_inputs(instance, style, random);
+  if (!inputs) return std::nullopt;
+  const Run reference = run_reference(instance.before, *inputs);
+  if (reference.status != Run::Status::done || reference.undefined) return std::nullopt;
+  if (auto difference =
+          compare_runs(instance.before, reference, run_reference(instance.after, *inputs), 1e-6)) {
+    return difference->reason;
+  }
+  runtime::NamedTensors feed;
+  for (std::size_t i = 0; i < inputs->size(); ++i) {
+    // Its kernels take empty tensors unevenly, and half precision rounds too much to compare.
+    const tensor::Tensor& input = (*inputs)[i];
+    if (input.count() == 0 || (is_float(input.element()) && bits_of(input.element()) == 16))
+      return std::nullopt;
+    feed.emplace(instance.before[instance.before.inputs[i]].name, input);
+  }
+  try {
+    const auto run = [&](const tensor::Graph& graph) {
+      Run result = run_of(
+          runtime::Session(as_model(graph), {runtime::Optimization::none, 1, true}).run(feed));
+      result.largest = 1e4 * std::max(reference.largest, 1.0);
+      return result;
+    };
+    return compare_runs(instance.before, run(instance.before), run(instance.after), 1e-3)
+        .value_or(Difference{})
+        .reason;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// The rule with a lower scope, whose cases are quick to list.
+rules::Rule narrowed(rules::Rule rule) {
+  rule.scope.rank = std::min(rule.scope.rank, 4);
+  rule.scope.arity = std::min(rule.scope.arity, 3);
+  return rule;
+}
+
+TEST(BuiltinRules, AgreeWithOnnxRuntimeOnDrawnShapesAndData) {
+  for (const rules::Rule& rule : rules::builtin_rules()) {
+    Random random(1);
+    const auto claims = sample_claims(narrowed(rule), 16, 1);
+    int runs = 0;
+    for (std::size_t draw = 0; draw < 400 && runs < 4 && !claims.empty(); ++draw) {
+      const tensor::Claim& claim = claims[draw % claims.size()];
+      const auto difference = try_in_runtime(
+          claim, random() % 2 == 0 ? DataStyle::ordinary : DataStyle::positive, random);
+      EXPECT_EQ(difference.value_or(""), "") << rule.name << ": " << claim.label;
+      runs += difference ? 1 : 0;
+    }
+    EXPECT_GT(runs, 0) << rule.name << " was never run";
+  }
+}
+
+// The text with one word changed: a number, an operator, a comparison, a name or a whole guard.
+std::string mutate(std::string text, Random& random) {
+  const std::vector<std::pair<std::string, std::string>> changes = {
+      {"Add(", "Sub("},   {"Add(", "Mul("},  {"Mul(", "Add("}, {"Mul(", "Div("},
+      {"Sub(", "Add("},   {"Div(", "Mul("},  {"Relu", "Abs"},  {"Sqrt(", "Abs("},
+      {"0", "1"},         {"1", "0"},        {"1", "2"},       {"2", "3"},
+      {" == ", " >= "},   {" == ", " <= "},  {" < ", " <= "},  {" >= ", " != "},
+      {" != ", " >= "},   {" + ", " - "},    {" - ", " + "},   {"where", "prefer"},
+      {"(A, B", "(B, A"}, {"A)", "B)"},      {"B)", "A)"},     {"W)", "V)"},
+      {"S)", "1)"},       {"group=1, ", ""}, {"$p[$a]", "$a"}, {"inverse(", "sorted("},
+      {"$e>", "1>"}};
+  const std::size_t start = text.find("match");
+  for (int attempt = 0; attempt < 50; ++attempt) {
+    const auto& [from, to] = changes[random() % changes.size()];
+    const std::size_t place = text.find(from, start + random() % (text.size() - start));
+    if (place != std::string::npos) return text.replace(place, from.size(), to);
+  }
+  return "";
+}
+
+// Each case is judged alone, which tests far more than whole rules would: most mutants are wrong
+// in some case, and the prover must not be taken in by any.
+TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
+  Random random(7);
+  int proved = 0;
+  int wrong = 0;
+  for (const rules::Rule& rule : rules::builtin_rules()) {
+    for (int round = 0; round < 2; ++round) {
+      const std::string text =
+          mutate(rule.source->text.substr(rule.begin, rule.end - rule.begin), random);
+      std::vector<tensor::Claim> claims;
+      try {
+        for (const rules::Rule& mutant : rules::parse_rules("version 1\n" + text, "mutant")) {
+          claims = sample_claims(narrowed(mutant), 2, random());
+        }
+      } catch (const Error&) {
+        continue;
+      }
+      for (const tensor::Claim& claim : claims) {
+        const Setting setting(claim, 0);
+        bool differs = false;
+        for (int draw = 0; draw < 6 && !differs; ++draw) {
+          const auto sizes = draw_sizes(setting, random);
+          if (!sizes) break;
+          differs = differs_at(setting, *sizes) == true;
+        }
+        const bool is_proved = differs ? prove(claim, {.refute = false}).verdict == Verdict::proved
+                                       : is_quickly_proved(claim);
+        EXPECT_FALSE(differs && is_proved) << text << "\n" << claim.label;
+        proved += is_proved ? 1 : 0;
+        wrong += differs ? 1 : 0;
+      }
+    }
+  }
+  EXPECT_GT(proved, 20);
+  EXPECT_GT(wrong, 100);
+}
+
+}  // namespace
+}  // namespace onnxsat::verify
