@@ -40,7 +40,7 @@ std::int64_t file_size(const tensor::Model& model);
 // The bytes of the files that the model was read from, external data included; 0 if it was not.
 std::int64_t size_on_disk(const tensor::Model& model);
 
-// The binary form in which the main graph's large constants are only declared, as external.
+// The binary form in which the main graph's large initializers are only declared, as external.
 struct Skeleton {
   struct Weight {
     std::string name;

@@ -1,5 +1,6 @@
 #include "io/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -13,6 +14,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <memory>
@@ -20,10 +22,30 @@
 #include <utility>
 
 #include "io/error.h"
+#include "io/temporary_folder.h"
 
 namespace onnxsat::io {
 
 namespace {
+
+// A file, or a folder of files, with only calls that a signal handler may make.
+void remove_now(const char* path) {
+  const int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (folder < 0) {
+    unlink(path);
+    return;
+  }
+  alignas(dirent64) std::array<char, 4096> entries{};
+  for (ssize_t size = 0; (size = getdents64(folder, entries.data(), entries.size())) > 0;) {
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
+      unlinkat(folder, entry->d_name, 0);
+      at += entry->d_reclen;
+    }
+  }
+  close(folder);
+  rmdir(path);
+}
 
 // The temporary files that exist now, and the signal handlers that remove them.
 class Temporaries {
@@ -63,7 +85,7 @@ class Temporaries {
 
   static void on_signal(int number) {
     for (const auto& slot : paths) {
-      if (const char* path = slot) unlink(path);
+      if (const char* path = slot) remove_now(path);
     }
     restore_handlers();
     raise(number);
@@ -183,6 +205,24 @@ void AtomicFile::commit_as(std::string path) {
 
 void AtomicFile::fail() const {
   throw Error(path_, fmt::format("cannot write it: {}", std::strerror(errno)));
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::error_code ignored;
+  path_ = std::filesystem::temp_directory_path(ignored) / "onnxsat-XXXXXX";
+  if (mkdtemp(path_.data()) == nullptr) {
+    throw Error(path_, fmt::format("cannot make a temporary folder: {}", std::strerror(errno)));
+  }
+  Temporaries::add(path_.c_str());
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  remove_now(path_.c_str());
+  Temporaries::forget(path_.c_str());
+}
+
+std::string TemporaryFolder::file(std::string_view name) const {
+  return fmt::format("{}/{}", path_, name);
 }
 
 void check_writable(const std::string& path) {

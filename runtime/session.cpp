@@ -7,14 +7,13 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
-#include <cstdlib>
 #include <ctime>
-#include <filesystem>
 #include <thread>
 
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "io/temporary_folder.h"
 #include "io/wording.h"
 #include "runtime/trace.h"
 
@@ -32,6 +31,10 @@ std::string plain_cause(std::string message) {
     const std::size_t file = message.rfind(" /", end);
     const std::size_t start = file == std::string::npos ? 0 : file + 1;
     message.erase(start, end + 12 - start);
+  }
+  for (std::size_t end = 0; (end = message.rfind("/onnxruntime/")) != std::string::npos;) {
+    const std::size_t start = message.rfind(' ', end) + 1;
+    message.erase(start, message.rfind('/', message.find(' ', end)) + 1 - start);
   }
   std::ranges::replace(message, '\n', ' ');
   while (message.ends_with(' ')) message.pop_back();
@@ -208,29 +211,6 @@ class LoadedModel {
   Ort::Session session{nullptr};
 };
 
-// For the files that the runtime insists on writing.
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::error_code ignored;
-    path_ = std::filesystem::temp_directory_path(ignored) / "onnxsat-XXXXXX";
-    if (mkdtemp(path_.data()) == nullptr) throw Error(path_, "cannot make a temporary folder");
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] std::string file(std::string_view name) const {
-    return fmt::format("{}/{}", path_, name);
-  }
-
- private:
-  std::string path_;
-};
-
 double now(int threads) {
   timespec time{};
   clock_gettime(threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
@@ -289,7 +269,7 @@ double Session::time(const NamedTensors& inputs, int repeats) {
 }
 
 tensor::Model executed_model(const tensor::Model& model, const SessionOptions& options) {
-  const ScratchFolder folder;
+  const io::TemporaryFolder folder;
   const std::string path = folder.file("executed.onnx");
   translating_errors([&] {
     Ort::SessionOptions settings = settings_for(options);
@@ -303,7 +283,7 @@ tensor::Model executed_model(const tensor::Model& model, const SessionOptions& o
 std::vector<NodeTime> profile(const tensor::Model& model, const NamedTensors& inputs, int runs,
                               const SessionOptions& options) {
   constexpr int kWarmUps = 2;
-  const ScratchFolder folder;
+  const io::TemporaryFolder folder;
   const std::string path = translating_errors([&] {
     Ort::SessionOptions settings = settings_for(options);
     settings.EnableProfiling(folder.file("profile").c_str());

@@ -229,7 +229,7 @@ class GraphWriter {
         if (notes.has_doc_string()) initializer.set_doc_string(notes.doc_string());
         *initializer.mutable_metadata_props() = notes.metadata_props();
       }
-      encode_tensor(*value.data, initializer, model_.store, is_constant && !is_body_);
+      encode_tensor(*value.data, initializer, model_.store, !is_body_);
       model_.has_constants |= is_constant;
     }
   }

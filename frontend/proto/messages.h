@@ -23,7 +23,7 @@ namespace onnxsat::frontend::proto {
 // The bytes of a tensor that does not hold them itself; nothing if it does.
 using FetchData = std::function<std::optional<io::SharedBytes>(const onnx::TensorProto&)>;
 // Gives a message, which has its name, type and sizes, the data of a tensor or a reference to it.
-// `detachable` is true for a constant of the main graph. Never called for strings.
+// `detachable` is true for an initializer of the main graph. Never called for strings.
 using StoreData = std::function<void(const tensor::Tensor&, onnx::TensorProto&, bool detachable)>;
 
 // Empties `message`.

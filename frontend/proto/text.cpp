@@ -333,8 +333,11 @@ class Printer {
   }
 
   void print_attribute(const AttributeProto& attribute, const std::string& indent) {
-    out_ += fmt::format("{}: {} = ", bare(attribute.name()),
-                        onnx::AttributeTypeNameMap::ToString(attribute.type()));
+    out_ += bare(attribute.name());
+    if (attribute.type() != AttributeProto::UNDEFINED) {
+      out_ += ": " + onnx::AttributeTypeNameMap::ToString(attribute.type());
+    }
+    out_ += " = ";
     if (!attribute.ref_attr_name().empty()) {
       out_ += "@" + spell(attribute.ref_attr_name());
       return;

@@ -166,6 +166,12 @@ TEST(WriteModel, KeepsDeclarationsMetadataAndCalledFunctions) {
   EXPECT_EQ(to_text(parse_model(text)), text);
 }
 
+TEST(WriteModel, PrintsAnAttributeReferenceThatStatesNoType) {
+  const std::string text = to_text(parse(R"(g (float x) => (float y) { y = local.F<k = 1>(x) }
+    <domain: "local", opset_import: ["other": 1]> F <k> (p) => (q) { q = other.Op<a = @k>(p) })"));
+  EXPECT_EQ(to_text(parse_model(text)), text);
+}
+
 TEST(WriteModel, RaisesTheIrVersionOnlyWhereItMust) {
   Model model = parse_model(
       R"(<ir_version: 3, opset_import: ["": 9]> g (float w = {1}) => (float y) { y = Neg(w) })");

@@ -7,6 +7,7 @@
 
 #include "fixtures/error_of.h"
 #include "fixtures/scratch_folder.h"
+#include "io/temporary_folder.h"
 
 namespace onnxsat::io {
 namespace {
@@ -45,6 +46,19 @@ TEST(AtomicFile, RunningOutOfRoomLeavesTheOldFileAndNoOther) {
   EXPECT_THAT(message, HasSubstr("cannot write it"));
   EXPECT_THAT(folder.names(), ElementsAre("out"));
   EXPECT_EQ(read_text(folder / "out"), "old");
+}
+
+void fill_a_folder_and_raise(const std::string& parent) {
+  setenv("TMPDIR", parent.c_str(), 1);
+  const TemporaryFolder temporary;
+  write_file(temporary.file("a"), "a");
+  std::raise(SIGTERM);
+}
+
+TEST(TemporaryFolder, ASignalRemovesItWithItsFiles) {
+  const ScratchFolder folder;
+  EXPECT_EXIT(fill_a_folder_and_raise(folder / "."), testing::KilledBySignal(SIGTERM), "");
+  EXPECT_THAT(folder.names(), ElementsAre());
 }
 
 TEST(CheckWritable, RefusesAFolderOrAMissingOneAndLeavesNothing) {

@@ -46,6 +46,18 @@ TEST(Session, ReadsLargeConstantsUnderEveryOption) {
   }
 }
 
+TEST(Session, UsesALargeDefaultUnlessItIsFed) {
+  auto model = parse("g (float[4096] w) => (float[4096] y) { y = Add(w, w) }");
+  model.graph.values[0].data = counting(ElementType::float32, {4096});
+  for (const SessionOptions& options :
+       {SessionOptions{}, {.optimization = Optimization::none, .frugal = true}}) {
+    Session session(model, options);
+    EXPECT_TRUE(session.run({}).at(0) == counting(ElementType::float32, {4096}, 2));
+    EXPECT_TRUE(session.run({{"w", counting(ElementType::float32, {4096}, 3)}}).at(0) ==
+                counting(ElementType::float32, {4096}, 6));
+  }
+}
+
 TEST(Session, CarriesStringsPackedTypesAndEmptyTensors) {
   const NamedTensors inputs{
       {"a", Tensor::from_strings({2}, {"", "größe"})},
