@@ -118,6 +118,11 @@ void add_epilogues(List& list) {
         u = Resize<mode="nearest", coordinate_transformation_mode="asymmetric",
                    nearest_mode="floor">(c, , s) y = GlobalAveragePool(u))"});
   }
+  for (const std::string_view step : {"{1} = Sum(c{2}, {0})", "{1} = Add(c{2}, {0})",
+                                      "a{2} = Add(c{2}, {0}) {1} = Relu(a{2})"}) {
+    list.push_back({"float[1,18,56,56] x, float[18,18,1,1] w, float[18] wb",
+                    chain(6, format("c{{2}} = Conv({{0}}, w, wb) {}", step))});
+  }
   list.push_back({"float[1,1024,7,7] x, float[1024,1,1,1] w",
                   "c = Conv<group=1024>(x, w) y = GlobalAveragePool(c)"});
 }

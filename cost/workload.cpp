@@ -226,6 +226,12 @@ SingleWays single_ways(const tensor::Graph& graph, bool fold) {
   SingleWays result;
   add_leaves(graph, fold, result.alternatives);
   for (const tensor::Node& node : graph.nodes) {
+    // This is how a bias that is left out is spelled.
+    if (node.op.is("Expand")) {
+      auto& values = result.alternatives.values;
+      auto& expanded = values[index_of(node.outputs[0])];
+      if (expanded.constant) expanded.uniform = values[index_of(node.inputs[0])].uniform;
+    }
     result.results.push_back(add_node(graph, node, result.alternatives));
   }
   for (const tensor::Output& output : graph.outputs) {

@@ -69,6 +69,16 @@ TEST(Estimate, FusesAResidualOnlyIfBothSidesWereWrittenBlocked) {
   EXPECT_EQ(kernels_named(on_image("a = Conv(x, w) y = Add(a, x)"), "Add"), 1);
 }
 
+TEST(Estimate, AnAddButNoSumJoinsAPlainConvWithABias) {
+  const auto kernels = [](const std::string& nodes) {
+    const auto graph = graph_of("float[1,30,8,8] x, float[30,30,1,1] w, float[30] wb", "n = Neg(x) " + nodes);
+    return kernels_named(estimate(graph, target()), "Relu");
+  };
+  EXPECT_EQ(kernels("a = Conv(x, w, wb) b = Add(a, n) y = Relu(b)"), 0);
+  EXPECT_EQ(kernels("a = Conv(x, w, wb) b = Sum(a, n) y = Relu(b)"), 1);
+  EXPECT_EQ(kernels("a = Conv(x, w) b = Add(a, n) y = Relu(b)"), 1);
+}
+
 TEST(Estimate, KeepsToTheOpsetLimitsOfTheBlockedLayout) {
   const std::string nodes = R"(a = Conv(x, w) b = Relu(a)
       c = BatchNormalization(b, wv, wv, wv, wv) y = Conv(c, w2))";
