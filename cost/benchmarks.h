@@ -25,7 +25,8 @@ struct Trial {
 };
 Trial build_trial(const Benchmark& benchmark);
 
-// Repeatable data that is cheap to compute with: numbers from 0.5 to 1.5, or integers below `limit`.
+// Repeatable data that is cheap to compute with: numbers from 0.5 to 1.5, or integers below
+// `limit`.
 tensor::Tensor sample_tensor(tensor::ElementType element, const tensor::Tensor::Sizes& sizes,
                              std::int64_t limit);
 

@@ -44,9 +44,9 @@ std::int64_t probe_block() {
 
 // Whether nodes that make b from a Conv's activated result, a, stay in the blocked layout.
 bool stays_blocked(std::string_view nodes, int opset) {
-  const Trial trial = build_trial(
-      {"float[1,32,8,8] x, float[32,32,1,1] w, float[32] wb",
-       fmt::format("c = Conv(x, w) a = Relu(c) {} y = Conv(b, w)", nodes), opset});
+  const Trial trial =
+      build_trial({"float[1,32,8,8] x, float[32,32,1,1] w, float[32] wb",
+                   fmt::format("c = Conv(x, w) a = Relu(c) {} y = Conv(b, w)", nodes), opset});
   const auto leaves = [](const tensor::Node& node) { return node.op.type == "ReorderOutput"; };
   return std::ranges::count_if(runtime::executed_model(trial.model).graph.nodes, leaves) == 1;
 }
@@ -69,7 +69,8 @@ void probe_runtime(Json& facts) {
   facts["keeps_activations"] =
       stays_blocked("s = Sigmoid(a) b = Mul(a, s)", kOldestProbedOpset) ? 1 : 0;
   facts["last_conv_opset"] = last_blocked_opset("b = Tanh(a)");
-  facts["last_normalization_opset"] = last_blocked_opset("b = BatchNormalization(a, wb, wb, wb, wb)");
+  facts["last_normalization_opset"] =
+      last_blocked_opset("b = BatchNormalization(a, wb, wb, wb, wb)");
   facts["last_average_opset"] = last_blocked_opset("b = AveragePool<kernel_shape=[2,2]>(a)");
   facts["last_resize_opset"] = last_blocked_opset(
       "s = Constant<value=float[4]{1,1,2,2}>() b = Resize<mode=\"linear\">(a, , s)");
@@ -188,7 +189,8 @@ Calibration calibrate(const CalibrationOptions& options) {
   for (std::size_t index = 0; index < list.size(); ++index) {
     const auto& [usage, measured] = observations[index];
     const double modelled = predict(usage, rates);
-    calibration.results.push_back({list[index].inputs + ": " + list[index].nodes, measured, modelled});
+    calibration.results.push_back(
+        {list[index].inputs + ": " + list[index].nodes, measured, modelled});
     errors.push_back(std::abs(modelled / measured - 1));
   }
   std::ranges::sort(errors);

@@ -84,7 +84,8 @@ class KernelFinder {
       if (rank(fused) < rank(known)) known = std::move(fused);
       return;
     }
-    if (original || kernels.size() < singles + kMostFusedPerValue) kernels.push_back(std::move(fused));
+    if (original || kernels.size() < singles + kMostFusedPerValue)
+      kernels.push_back(std::move(fused));
   }
 
   const Workload& workload_;

@@ -68,7 +68,8 @@ Estimate estimate(const tensor::Graph& graph, const Context& context) {
       (step.overhead->name == kSizeNodes ? size_time : time) += step.overhead->time;
     }
     tally.add(step.name, 1, time);
-    if (step.conversion != nullptr) result.conversions.push_back(describe_conversion(step, profile));
+    if (step.conversion != nullptr)
+      result.conversions.push_back(describe_conversion(step, profile));
     for (const WayId way : step.ways) {
       NodeCost& node = result.nodes[node_of[way.value]];
       // A node with several readers may run alone and as a part of their kernels too.

@@ -172,7 +172,8 @@ class Expander {
       for (const Candidate& candidate : candidates_[value]) {
         if (!is_original(candidate.kernel, workload_)) continue;
         const bool single = candidate.kernel.ways.size() == 1;
-        for (const std::uint32_t input : candidate.inputs) original_readers_[input] += single ? 1 : 0;
+        for (const std::uint32_t input : candidate.inputs)
+          original_readers_[input] += single ? 1 : 0;
         for (std::size_t choice = 0; choice < candidate.placements.size(); ++choice) {
           if (!is_possible(candidate, choice)) continue;
           const Price price = pricer_.price(candidate.kernel, candidate.placements[choice]);
@@ -236,8 +237,9 @@ class Expander {
     if (homes_[state.value] == Places().set(state.place)) state.written = true;
     const auto [entry, added] = classes_.try_emplace(state);
     if (added) {
-      std::string name = fmt::format("v{} {} {}", state.value, state.written ? "written" : "readable",
-                                     profile_.places[state.place].name);
+      std::string name =
+          fmt::format("v{} {} {}", state.value, state.written ? "written" : "readable",
+                      profile_.places[state.place].name);
       if (state.without != kNoWay) name += fmt::format(" without way {}", state.without);
       entry->second = add_class(std::move(name));
       unfilled_.emplace_back(state, entry->second);
@@ -337,7 +339,8 @@ class Expander {
   // each such reason, or nothing if none needs to be shown.
   [[nodiscard]] std::vector<State> witnesses(const Candidate& candidate, std::size_t choice) const {
     std::vector<State> found;
-    if (candidate.placements[choice].follows || candidate.inputs.size() > kMostWitnesses) return found;
+    if (candidate.placements[choice].follows || candidate.inputs.size() > kMostWitnesses)
+      return found;
     for (const Placement& earlier : std::span(candidate.placements).first(choice)) {
       if (!can_be_in(candidate.inputs, earlier.reads)) continue;
       for (const std::uint32_t input : candidate.inputs) {

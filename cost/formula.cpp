@@ -136,8 +136,9 @@ constexpr std::array kProperties = {
              [](const Query& q) { return text_value(to_string(q.tensor.type->element)); }},
     Property{"static", Property::nothing, is_static},
     Property{"same_shape", Property::tensor, same_shape},
-    Property{"moved_axes", Property::nothing,
-             [](const Query& q) { return q.op != nullptr ? moved_axes(*q.op, q.tensor) : kAbsent; }},
+    Property{
+        "moved_axes", Property::nothing,
+        [](const Query& q) { return q.op != nullptr ? moved_axes(*q.op, q.tensor) : kAbsent; }},
 };
 
 double attribute_value(const tensor::AttributeValue& value, double index,
@@ -288,8 +289,8 @@ class Formula::Parser {
   std::size_t subject(const std::string& name) {
     const auto found = std::ranges::find(vocabulary_.subjects, name);
     if (found == vocabulary_.subjects.end()) {
-      tokens_.fail(
-          fmt::format("no tensor is called '{}'{}", name, io::did_you_mean(name, vocabulary_.subjects)));
+      tokens_.fail(fmt::format("no tensor is called '{}'{}", name,
+                               io::did_you_mean(name, vocabulary_.subjects)));
     }
     return static_cast<std::size_t>(found - vocabulary_.subjects.begin());
   }

@@ -115,7 +115,8 @@ class Matcher {
     std::vector<Subject> subjects;
     for (std::size_t slot = 0; slot < fusion_.slots; ++slot) {
       const Kernel* kernel = kernels_[slot];
-      subjects.push_back({&workload_[values_[slot]], kernel != nullptr ? kernel->site.op : nullptr});
+      subjects.push_back(
+          {&workload_[values_[slot]], kernel != nullptr ? kernel->site.op : nullptr});
     }
     const Scope scope{workload_, model_facts(workload_), subjects};
     Kernel fused{.name = fusion_.name, .places = fusion_.places, .forced = fusion_.forced};
@@ -127,9 +128,10 @@ class Matcher {
     for (const std::size_t slot : fusion_.native) fused.native.push_back(values_[slot]);
     for (const std::size_t slot : fusion_.shared) fused.shared.push_back(values_[slot]);
     add_usage(fusion_.time, scope, fused.extra);
-    fused.site = fusion_.main
-                     ? kernels_[*fusion_.main]->site
-                     : Site{.name = fused.name, .operands = fused.operands, .way = fused.ways.back()};
+    fused.site =
+        fusion_.main
+            ? kernels_[*fusion_.main]->site
+            : Site{.name = fused.name, .operands = fused.operands, .way = fused.ways.back()};
     if (!fusion_.kernel.empty()) fused.site.name = fusion_.kernel;
     found_.push_back(std::move(fused));
   }

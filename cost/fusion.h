@@ -10,7 +10,8 @@
 
 namespace onnxsat::cost {
 
-// Applies a profile's fusions. A fused kernel can be part of a later pattern, as it can in a runtime.
+// Applies a profile's fusions. A fused kernel can be part of a later pattern, as it can in a
+// runtime.
 class Fuser {
  public:
   // The kernels that can compute a value.

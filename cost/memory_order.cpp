@@ -61,7 +61,10 @@ Flow flow_of(const tensor::Graph& graph, const Context& context) {
 class FreeingFirst {
  public:
   explicit FreeingFirst(const Flow& flow)
-      : flow_(flow), growth_(flow.written), waiting_(flow.inputs.size()), done_(flow.inputs.size()) {
+      : flow_(flow),
+        growth_(flow.written),
+        waiting_(flow.inputs.size()),
+        done_(flow.inputs.size()) {
     for (std::size_t value = 0; value < flow.readers.size(); ++value) {
       unread_.push_back(flow.readers[value].size());
       if (flow.producer[value] == tensor::kNoProducer) continue;
@@ -123,7 +126,8 @@ Order deepest_first(const Flow& flow) {
   };
   for (std::uint32_t node = 0; node < count; ++node) {
     for (const std::size_t input : flow.inputs[node]) {
-      if (flow.producer[input] != tensor::kNoProducer) feeders[node].push_back(flow.producer[input]);
+      if (flow.producer[input] != tensor::kNoProducer)
+        feeders[node].push_back(flow.producer[input]);
     }
     sort_by_spare_room(feeders[node]);
     double held = 0;

@@ -26,7 +26,8 @@ std::map<std::string, std::int64_t> observe_sizes(const tensor::Graph& graph,
         if (size.kind() == tensor::TermKind::symbol) known.insert(size.name());
       }
       if (known.size() == before) continue;
-      watched.push_back({fmt::format("onnxsat_watched_{}", watched.size()), output, {type.element}});
+      watched.push_back(
+          {fmt::format("onnxsat_watched_{}", watched.size()), output, {type.element}});
     }
   }
   if (watched.empty()) return {};
@@ -46,7 +47,8 @@ std::map<std::string, std::int64_t> observe_sizes(const tensor::Graph& graph,
     const tensor::Shape shape = graph[watched[index].value].type.shape.value_or(tensor::Shape{});
     const tensor::Tensor::Sizes& seen = results[index].sizes();
     for (std::size_t axis = 0; axis < shape.size() && shape.size() == seen.size(); ++axis) {
-      if (shape[axis].kind() == tensor::TermKind::symbol) sizes.emplace(shape[axis].name(), seen[axis]);
+      if (shape[axis].kind() == tensor::TermKind::symbol)
+        sizes.emplace(shape[axis].name(), seen[axis]);
     }
   }
   return sizes;

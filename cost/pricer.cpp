@@ -187,7 +187,8 @@ Price Pricer::price(const Kernel& kernel, const Placement& placement) {
   Price price = known->second;
   price.time += on_threads(time_of(kernel.extra), place);
   price.usage.append_range(kernel.extra);
-  if (is_part_of_split(kernel.site)) price.time = std::max(price.time - profile_->launch(place), 0.0);
+  if (is_part_of_split(kernel.site))
+    price.time = std::max(price.time - profile_->launch(place), 0.0);
   price.time = rounded(price.time);
   return price;
 }
@@ -201,8 +202,9 @@ bool Pricer::is_part_of_split(const Site& site) const {
 std::optional<Overhead> Pricer::overhead(const Kernel& kernel, PlaceId place) const {
   const Site& site = kernel.site;
   if (is_part_of_split(site)) {
-    return Overhead{fmt::format("split {} {} {}", site.operands[0], site.op->integer("axis"), place),
-                    site.name, rounded(profile_->launch(place))};
+    return Overhead{
+        fmt::format("split {} {} {}", site.operands[0], site.op->integer("axis"), place), site.name,
+        rounded(profile_->launch(place))};
   }
   if (needs_size_nodes(site.op)) {
     return Overhead{fmt::format("sizes {}", site.op->hash()), std::string(kSizeNodes),

@@ -111,7 +111,8 @@ class Field {
     const std::string name = text();
     const auto found = std::ranges::find(known, name);
     if (found == known.end()) {
-      fail(fmt::format("unknown {} '{}'{}", what, io::printable(name), io::did_you_mean(name, known)));
+      fail(fmt::format("unknown {} '{}'{}", what, io::printable(name),
+                       io::did_you_mean(name, known)));
     }
     return static_cast<std::size_t>(found - known.begin());
   }
@@ -252,8 +253,8 @@ class ProfileReader {
   void read_conversion(const Field& field) {
     field.allow_keys({"name", "from", "to", "time"});
     const Vocabulary words{.subjects = {"y"}, .definitions = kernel_words_.definitions};
-    profile_.conversions.push_back(
-        {field["name"].text(), place(field["from"]), place(field["to"]), time(field["time"], words)});
+    profile_.conversions.push_back({field["name"].text(), place(field["from"]), place(field["to"]),
+                                    time(field["time"], words)});
   }
 
   void find_routes(const Field& root) {
@@ -263,7 +264,8 @@ class ProfileReader {
       for (std::deque<std::size_t> reached{source}; !reached.empty(); reached.pop_front()) {
         for (std::size_t step = 0; step < profile_.conversions.size(); ++step) {
           const ConversionRule& rule = profile_.conversions[step];
-          if (rule.from != reached.front() || rule.to == source || !routes[rule.to].empty()) continue;
+          if (rule.from != reached.front() || rule.to == source || !routes[rule.to].empty())
+            continue;
           routes[rule.to] = routes[rule.from];
           routes[rule.to].push_back(step);
           reached.push_back(rule.to);

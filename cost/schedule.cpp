@@ -116,7 +116,8 @@ class Scheduler {
     for (const std::uint32_t root : workload_.alternatives().roots) needed[root] = true;
     for (const std::uint32_t value : order | std::views::reverse) {
       // A runtime need not drop a node that nothing reads. No fusion takes in a tuple.
-      if (readers_[value] == 0 || value != source_of(value) || is_tuple(value)) needed[value] = true;
+      if (readers_[value] == 0 || value != source_of(value) || is_tuple(value))
+        needed[value] = true;
       if (!needed[value] || kernels_[value].empty()) continue;
       for (const std::uint32_t input : inputs_of(kernels_[value].front(), workload_)) {
         needed[input] = true;

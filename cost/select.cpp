@@ -8,7 +8,8 @@
 namespace onnxsat::cost {
 namespace {
 
-// The input model as a selection, fused as far as it goes. Classes that it cannot reach get no node.
+// The input model as a selection, fused as far as it goes. Classes that it cannot reach get no
+// node.
 extract::Choices original_choices(const extract::Problem& problem) {
   extract::Choices choices(problem.class_count, extract::kNoNode);
   std::vector<std::vector<extract::NodeId>> parents(problem.class_count);
@@ -70,7 +71,8 @@ Selection settle(const extract::Selection& solved, const Expansion& expansion,
     const int way = value.constant ? 0 : first[index];
     selection.choices[index] = way;
     selection.stored_bytes += value.stored_bytes;
-    if (!value.constant) pending.append_range(value.ways.at(static_cast<std::size_t>(way)).operands);
+    if (!value.constant)
+      pending.append_range(value.ways.at(static_cast<std::size_t>(way)).operands);
   }
   return selection;
 }

@@ -1,7 +1,7 @@
 // Times one kernel as the runtime would run it inside a model: with constant weights, all its own
-// rewrites on, and in the blocked layout if it would be there. A kernel that only follows its inputs
-// into that layout gets a small Conv in front of each. The runtime's profiler tells the kernel from
-// those and from the conversions around it, which the model prices apart.
+// rewrites on, and in the blocked layout if it would be there. A kernel that only follows its
+// inputs into that layout gets a small Conv in front of each. The runtime's profiler tells the
+// kernel from those and from the conversions around it, which the model prices apart.
 
 #include "cost/timer.h"
 
@@ -48,14 +48,15 @@ class KernelGraph {
 
   // Equal for kernels that take equally long.
   [[nodiscard]] std::string description() const {
-    std::string text = fmt::format("opset {}{}", workload_.context().opset,
-                                   blocked_inputs_ ? ", blocked" : "");
+    std::string text =
+        fmt::format("opset {}{}", workload_.context().opset, blocked_inputs_ ? ", blocked" : "");
     for (const WayId id : ways_) {
       const Way& way = workload_.way(id);
       text += "; " + to_string(at_typical_sizes(*way.op, workload_));
       for (const std::uint32_t operand : way.operands) {
         const SizedTensor& tensor = workload_[operand];
-        text += fmt::format(" {}{}", tensor.constant ? "constant " : "", to_string(type_of(tensor)));
+        text +=
+            fmt::format(" {}{}", tensor.constant ? "constant " : "", to_string(type_of(tensor)));
         if (tensor.uniform && tensor.count == 1) text += fmt::format("={}", *tensor.uniform);
       }
     }
@@ -69,7 +70,8 @@ class KernelGraph {
       const tensor::Op op = at_typical_sizes(*way.op, workload_);
       std::vector<ValueId> operands;
       for (const std::uint32_t operand : way.operands) {
-        if (!ids_.contains(operand)) ids_[operand] = add_operand(workload_[operand], index_limit(way));
+        if (!ids_.contains(operand))
+          ids_[operand] = add_operand(workload_[operand], index_limit(way));
         operands.push_back(ids_[operand]);
       }
       ids_[id.value] = graph.add(op.type, operands, op.attributes);
@@ -110,7 +112,8 @@ class KernelGraph {
     tensor::Tensor::Sizes one_channel = operand.sizes;
     one_channel[1] = 1;
     const ValueId source = add_input(sample_tensor(element, one_channel, limit));
-    const ValueId filters = graph.add_constant(sample_tensor(element, {operand.sizes[1], 1, 1, 1}, 1));
+    const ValueId filters =
+        graph.add_constant(sample_tensor(element, {operand.sizes[1], 1, 1, 1}, 1));
     const ValueId fed = graph.add("Relu", {graph.add("Conv", {source, filters})});
     for (tensor::Node& node : std::span(graph.nodes).last(2)) {
       node.name = fmt::format("{}{}", kFeeder, index_of(node.outputs[0]));
@@ -184,13 +187,15 @@ class RuntimeTimer final : public KernelTimer {
 
   double measure(const KernelGraph& trial, int opset, double modelled) {
     const tensor::Model model = lowered(trial.graph, opset);
-    const int runs = std::clamp(static_cast<int>(kMicrosecondsForEach / modelled), kFewestRuns, kMostRuns);
+    const int runs =
+        std::clamp(static_cast<int>(kMicrosecondsForEach / modelled), kFewestRuns, kMostRuns);
     double all = 0;
     double own = 0;
     for (const runtime::NodeTime& node : runtime::profile(model, trial.inputs, runs, options_)) {
       const double time = std::max(node.microseconds - profiler_overhead(), 0.0);
       all += time;
-      const bool converts = node.type.starts_with("Reorder") && !trial.graph.nodes.back().op.is("Transpose");
+      const bool converts =
+          node.type.starts_with("Reorder") && !trial.graph.nodes.back().op.is("Transpose");
       if (!converts && !node.name.contains(kFeeder)) own += time;
     }
     if (own == 0) return modelled;
@@ -214,8 +219,8 @@ std::shared_ptr<KernelTimer> open_timer(const Context& context, const std::strin
                                 "'{}' has other devices",
                                 context.profile->name));
   }
-  return std::make_shared<RuntimeTimer>(context.threads,
-                                        cache_folder.empty() ? default_cache_folder() : cache_folder);
+  return std::make_shared<RuntimeTimer>(
+      context.threads, cache_folder.empty() ? default_cache_folder() : cache_folder);
 }
 
 }  // namespace onnxsat::cost

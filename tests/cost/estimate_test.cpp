@@ -36,7 +36,8 @@ double steps_of(const std::string& inputs, const std::string& node) {
 
 TEST(Work, ComesFromTheOperatorsFormula) {
   EXPECT_EQ(steps_of("float[5,7,11] x, float[11,3] w", "y = MatMul(x, w)"), 5 * 7 * 11 * 3);
-  EXPECT_EQ(steps_of("float[11,7] x, float[3,11] w", "y = Gemm<transA=1, transB=1>(x, w)"), 7 * 11 * 3);
+  EXPECT_EQ(steps_of("float[11,7] x, float[3,11] w", "y = Gemm<transA=1, transB=1>(x, w)"),
+            7 * 11 * 3);
   EXPECT_EQ(steps_of("float[2,6,9,9] x, float[4,3,3,3] w", "y = Conv<group=2>(x, w)"),
             2 * 4 * 7 * 7 * 3 * 9);
   EXPECT_EQ(steps_of("float[1,2,9,9] x", "y = MaxPool<kernel_shape=[3,3]>(x)"), 2 * 7 * 7 * 9);
@@ -71,7 +72,8 @@ TEST(Estimate, FusesAResidualOnlyIfBothSidesWereWrittenBlocked) {
 
 TEST(Estimate, AnAddButNoSumJoinsAPlainConvWithABias) {
   const auto kernels = [](const std::string& nodes) {
-    const auto graph = graph_of("float[1,30,8,8] x, float[30,30,1,1] w, float[30] wb", "n = Neg(x) " + nodes);
+    const auto graph =
+        graph_of("float[1,30,8,8] x, float[30,30,1,1] w, float[30] wb", "n = Neg(x) " + nodes);
     return kernels_named(estimate(graph, target()), "Relu");
   };
   EXPECT_EQ(kernels("a = Conv(x, w, wb) b = Add(a, n) y = Relu(b)"), 0);
@@ -120,7 +122,8 @@ TEST(Estimate, SaysWhereEachNodeRunsAndWhatTheTransfersCost) {
 TEST(Estimate, RecognizesAQuantizedConv) {
   const Estimate cost = estimate(graph_of("uint8[1,32,16,16] x, int8[32,32,3,3] q, float w", R"(
       a = DequantizeLinear(x, w) k = DequantizeLinear(q, w) c = Conv(a, k)
-      y = QuantizeLinear(c, w))"), target());
+      y = QuantizeLinear(c, w))"),
+                                 target());
   EXPECT_EQ(kernels_named(cost, "QLinearConv"), 1);
   EXPECT_EQ(kernels_named(cost, "DequantizeLinear"), 0);
 }
@@ -134,7 +137,8 @@ TEST(Estimate, ReportsTheSizesThatItAssumes) {
   const auto graph = graph_of("float[batch,tokens,64] x, float[64,64] w", "y = MatMul(x, w)");
   Context context = target();
   const Estimate assumed = estimate(graph, context);
-  EXPECT_EQ(assumed.assumed_sizes, (std::map<std::string, std::int64_t>{{"batch", 1}, {"tokens", 128}}));
+  EXPECT_EQ(assumed.assumed_sizes,
+            (std::map<std::string, std::int64_t>{{"batch", 1}, {"tokens", 128}}));
   context.sizes = {{"batch", 10}, {"tokens", 128}};
   EXPECT_TRUE(estimate(graph, context).assumed_sizes.empty());
   EXPECT_NEAR(estimate(graph, context).total / assumed.total, 9, 1.5);
@@ -185,23 +189,36 @@ TEST(Memory, ReorderingFinishesOneBranchBeforeTheNext) {
   const auto producers = tensor::producers(graph);
   for (std::uint32_t node = 0; node < graph.nodes.size(); ++node) {
     for (const tensor::ValueId input : graph.nodes[node].inputs) {
-      EXPECT_TRUE(producers[index_of(input)] < node || producers[index_of(input)] == tensor::kNoProducer);
+      EXPECT_TRUE(producers[index_of(input)] < node ||
+                  producers[index_of(input)] == tensor::kNoProducer);
     }
   }
 }
 
 std::string random_network(std::mt19937& random) {
-  const std::vector<std::string> steps = {
-      "Conv(#, w)", "Conv(#, w2)", "Conv(#, w)", "Relu(#)",   "Sigmoid(#)", "Erf(#)",
-      "Add(#, @)",  "Mul(#, @)",   "Mul(#, wk)", "Add(#, wk)", "MaxPool<kernel_shape=[1,1]>(#)",
-      "BatchNormalization(#, wv, wv, wv, wv)", "MatMul(#, @)", "Sum(#, @, x)"};
+  const std::vector<std::string> steps = {"Conv(#, w)",
+                                          "Conv(#, w2)",
+                                          "Conv(#, w)",
+                                          "Relu(#)",
+                                          "Sigmoid(#)",
+                                          "Erf(#)",
+                                          "Add(#, @)",
+                                          "Mul(#, @)",
+                                          "Mul(#, wk)",
+                                          "Add(#, wk)",
+                                          "MaxPool<kernel_shape=[1,1]>(#)",
+                                          "BatchNormalization(#, wv, wv, wv, wv)",
+                                          "MatMul(#, @)",
+                                          "Sum(#, @, x)"};
   std::vector<std::string> names = {"x"};
   std::string text;
   for (int node = 0; node < 14; ++node) {
     text += "v" + std::to_string(node) + " = ";
     for (const char letter : steps[random() % steps.size()]) {
-      const std::size_t back = random() % std::min<std::size_t>(names.size(), letter == '#' ? 2 : 5);
-      text += letter == '#' || letter == '@' ? names[names.size() - 1 - back] : std::string(1, letter);
+      const std::size_t back =
+          random() % std::min<std::size_t>(names.size(), letter == '#' ? 2 : 5);
+      text +=
+          letter == '#' || letter == '@' ? names[names.size() - 1 - back] : std::string(1, letter);
     }
     text += "\n";
     names.push_back("v" + std::to_string(node));
@@ -219,11 +236,13 @@ TEST(Selection, AgreesWithTheTrueCostWhereThereIsNoChoice) {
                                    target("gpu", 14), target("npu", 14)}) {
       const Estimate truth = estimate(graph, context);
       double expected = truth.total;
-      for (const OperatorCost& entry : truth.operators) expected -= entry.kernels == 0 ? entry.time : 0;
+      for (const OperatorCost& entry : truth.operators)
+        expected -= entry.kernels == 0 ? entry.time : 0;
       // Each node's small charge is in the selection's cost alone.
       expected += static_cast<double>(graph.nodes.size()) / 16;
       EXPECT_NEAR(select(single.alternatives, context).cost, expected, 0.01 * expected)
-          << name_of(*context.profile) << "\n" << nodes;
+          << name_of(*context.profile) << "\n"
+          << nodes;
     }
   }
 }

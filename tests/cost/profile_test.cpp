@@ -22,7 +22,8 @@ using testing::HasSubstr;
 
 std::string profile_with(const std::string& more) {
   return R"({"version": 1, "name": "mine", "devices": [
-      {"name": "cpu", "launch": 0, "gigaflops": 2, "gigabytes_per_second": 1}])" + more + "}";
+      {"name": "cpu", "launch": 0, "gigaflops": 2, "gigabytes_per_second": 1}])" +
+         more + "}";
 }
 
 std::string complaint(const std::string& text) {
@@ -36,9 +37,12 @@ std::string complaint(const std::string& text) {
 
 // The formula's value for a padded Conv of [1, 4, 8, 8] with [6, 4, 3, 3].
 double value_of(const std::string& formula) {
-  const auto profile = std::make_shared<const Profile>(parse_profile(
-      profile_with(R"(, "let": {"twice": "2 * b[0]"}, "kernels": [{"time": {")" + formula + "\": 1}}]"), ""));
-  return estimate(graph_of("float[1,4,8,8] x, float[6,4,3,3] w", "y = Conv<pads=[1,1,1,1]>(x, w)"), {profile})
+  const auto profile = std::make_shared<const Profile>(
+      parse_profile(profile_with(R"(, "let": {"twice": "2 * b[0]"}, "kernels": [{"time": {")" +
+                                 formula + "\": 1}}]"),
+                    ""));
+  return estimate(graph_of("float[1,4,8,8] x, float[6,4,3,3] w", "y = Conv<pads=[1,1,1,1]>(x, w)"),
+                  {profile})
       .total;
 }
 
@@ -58,7 +62,8 @@ TEST(Formula, ReadsSizesAttributesAndDefinitions) {
 }
 
 TEST(Profile, EveryBuiltInOneLoads) {
-  ASSERT_THAT(builtin_profiles(), testing::UnorderedElementsAre("ort-cpu", "generic", "gpu", "npu"));
+  ASSERT_THAT(builtin_profiles(),
+              testing::UnorderedElementsAre("ort-cpu", "generic", "gpu", "npu"));
   for (const std::string& name : builtin_profiles()) EXPECT_EQ(name_of(*load_profile(name)), name);
   EXPECT_THAT([] { load_profile("ort_cpu"); },
               testing::ThrowsMessage<Error>(HasSubstr("did you mean 'ort-cpu'")));
@@ -74,10 +79,12 @@ TEST(Profile, AMistakeIsNamedWithItsPlace) {
       {R"(, "kernels": [{"time": {"1": -1}}])", "expected a number from 0"},
       {R"(, "let": {"k": "k + 1"}, "kernels": [{"when": "k"}])", "defined by itself"},
       {R"j(, "fusions": [{"from": "Relu(x)", "to": "F(z)"}])j", "'from' has no 'z'"},
-      {R"j(, "fusions": [{"from": "Relu(x)", "to": "F(x)", "main": "x"}])j", "must label an operator"},
+      {R"j(, "fusions": [{"from": "Relu(x)", "to": "F(x)", "main": "x"}])j",
+       "must label an operator"},
       {",", "mine.json:2:"},
   };
-  for (const auto& [more, expected] : mistakes) EXPECT_THAT(complaint(profile_with(more)), HasSubstr(expected));
+  for (const auto& [more, expected] : mistakes)
+    EXPECT_THAT(complaint(profile_with(more)), HasSubstr(expected));
   EXPECT_THAT(complaint(R"({"version": 2})"), HasSubstr("version 1 only"));
   EXPECT_THAT(complaint(R"({"version": 1, "name": "", "devices": [{"name": "cpu", "launch": 0,
       "gigaflops": 1, "gigabytes_per_second": 1, "layouts": ["tiled"]}]})"),
@@ -86,7 +93,8 @@ TEST(Profile, AMistakeIsNamedWithItsPlace) {
 
 TEST(Profile, ADamagedOneIsRefusedOrStillPrices) {
   const std::string sound = load_profile("npu")->text;
-  const auto graph = graph_of("float[1,8,8,8] x, float[8,8,1,1] w", "a = Conv(x, w) b = Relu(a) y = Erf(b)");
+  const auto graph =
+      graph_of("float[1,8,8,8] x, float[8,8,1,1] w", "a = Conv(x, w) b = Relu(a) y = Erf(b)");
   std::mt19937 random(2);
   int loaded = 0;
   for (int trial = 0; trial < 300; ++trial) {
@@ -108,14 +116,16 @@ TEST(Fit, RecoversRatesDespiteAnOutlier) {
     observations.push_back({usage, predict(usage, truth) * (row == 0 ? 3 : 1)});
   }
   const auto rates = fit_rates(observations, std::vector<double>{1, 1, 10, 7});
-  for (std::size_t rate = 0; rate < truth.size(); ++rate) EXPECT_NEAR(rates[rate] / truth[rate], 1, 0.03);
+  for (std::size_t rate = 0; rate < truth.size(); ++rate)
+    EXPECT_NEAR(rates[rate] / truth[rate], 1, 0.03);
   EXPECT_GT(rates[3], 0);
 }
 
 TEST(Calibration, EveryBenchmarkIsAValidModel) {
   for (const Benchmark& benchmark : benchmarks()) {
     const tensor::Graph graph = frontend::normalize(build_trial(benchmark).model);
-    EXPECT_TRUE(estimate(graph, target("ort-cpu", benchmark.opset)).assumed_sizes.empty()) << benchmark.nodes;
+    EXPECT_TRUE(estimate(graph, target("ort-cpu", benchmark.opset)).assumed_sizes.empty())
+        << benchmark.nodes;
   }
 }
 
@@ -158,7 +168,8 @@ TEST_F(Cache, LosesNothingToASecondWriter) {
 }
 
 TEST_F(Cache, MeasuredCostsComeFromItTheSecondTime) {
-  const auto graph = graph_of("float[1,32,80,80] x, float[32,32,1,1] w", "a = Conv(x, w) b = Tanh(a) y = Mul(a, b)");
+  const auto graph = graph_of("float[1,32,80,80] x, float[32,32,1,1] w",
+                              "a = Conv(x, w) b = Tanh(a) y = Mul(a, b)");
   Context context = target();
   const auto measured = [&] {
     context.timer = open_timer(context, folder_);

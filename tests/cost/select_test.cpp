@@ -11,8 +11,9 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 
 Rewritten three_products() {
-  return {"float[128,256] x, float[256,256] w1, float[256,256] w2, float[256,256] w3, float[256,768] w",
-          R"(a = MatMul(x, w1) b = MatMul(x, w2) c = MatMul(x, w3)
+  return {
+      "float[128,256] x, float[256,256] w1, float[256,256] w2, float[256,256] w3, float[256,768] w",
+      R"(a = MatMul(x, w1) b = MatMul(x, w2) c = MatMul(x, w3)
              p = Relu(a) q = Tanh(b) r = Sigmoid(c)
              all = MatMul(x, w) a_new, b_new, c_new = Split<axis=1>(all))"};
 }
@@ -25,25 +26,28 @@ TEST(Selection, MergesParallelProductsWhereLaunchesAreDear) {
 }
 
 TEST(Selection, MergesParallelGemmsThatAConcatJoins) {
-  EXPECT_TRUE(Rewritten("float[1,512] x, float[512,256] w1, float[512,192] w2, float[512,448] w",
-                        "a = Gemm(x, w1) b = Gemm(x, w2) y = Concat<axis=1>(a, b) y_new = Gemm(x, w)")
-                  .is_taken(target()));
+  EXPECT_TRUE(
+      Rewritten("float[1,512] x, float[512,256] w1, float[512,192] w2, float[512,448] w",
+                "a = Gemm(x, w1) b = Gemm(x, w2) y = Concat<axis=1>(a, b) y_new = Gemm(x, w)")
+          .is_taken(target()));
 }
 
 TEST(Selection, FoldsWhatTheRuntimeWouldFoldToo) {
-  EXPECT_TRUE(Rewritten("float[1,64,56,56] x, float[64,64,3,3] w, float[64,64,3,3] w2, float[64] wv",
-                        R"(a = Conv(x, w) b = BatchNormalization(a, wv, wv, wv, wv) y = Relu(b)
+  EXPECT_TRUE(
+      Rewritten("float[1,64,56,56] x, float[64,64,3,3] w, float[64,64,3,3] w2, float[64] wv",
+                R"(a = Conv(x, w) b = BatchNormalization(a, wv, wv, wv, wv) y = Relu(b)
                            b_new = Conv(x, w2, wv))")
-                  .is_taken(target()));
+          .is_taken(target()));
 }
 
 TEST(Selection, ADrawGoesToTheOriginal) {
   EXPECT_FALSE(Rewritten("float[64,64] x, float[64,64] z", "y = Add(x, z) y_new = Add(z, x)")
                    .is_taken(target()));
-  EXPECT_FALSE(Rewritten("float[1,64,56,56] x, float[64,64,3,3] w",
-                         R"(a = Conv(x, w) b = Relu(a) y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(b)
+  EXPECT_FALSE(
+      Rewritten("float[1,64,56,56] x, float[64,64,3,3] w",
+                R"(a = Conv(x, w) b = Relu(a) y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(b)
                             c = MaxPool<kernel_shape=[3,3], strides=[2,2]>(a) y_new = Relu(c))")
-                   .is_taken(target()));
+          .is_taken(target()));
 }
 
 TEST(Selection, CannotAvoidAFusionThatTheRuntimeForces) {
@@ -78,7 +82,8 @@ const std::vector<Trade> kTrades = {
         y_new = Div(x, d))"},
     {"SquareAsMul", true, "float[128,512] x",
      "two = Constant<value=float{2}>() y = Pow(x, two) y_new = Mul(x, x)"},
-    {"SumAsAdd", true, "float[1,136,28,28] x, float[1,136,28,28] z", "y = Sum(x, z) y_new = Add(x, z)"},
+    {"SumAsAdd", true, "float[1,136,28,28] x, float[1,136,28,28] z",
+     "y = Sum(x, z) y_new = Add(x, z)"},
     {"TwoClassSoftmaxAsSigmoid", true, "float[4420,2] x, float[2,2] w",
      "y = Softmax(x) d = MatMul(x, w) y_new = Sigmoid(d)"},
     {"ScaleAndShiftIntoALoneNormalization", true,
@@ -108,7 +113,8 @@ const std::vector<Trade> kTrades = {
         y = Reshape(c, t) y_new = Conv(x, w))"},
     {"AGatherBeforeAProduct", true, "float[128,768] x, float[768,768] w, int64[1] i",
      "a = MatMul(x, w) y = Gather(a, i) g = Gather(x, i) y_new = MatMul(g, w)"},
-    {"AWideWeightForOneRow", false, "float[1,768] x, float[768,16] w1, float[16,768] w2, float[768,768] w",
+    {"AWideWeightForOneRow", false,
+     "float[1,768] x, float[768,16] w1, float[16,768] w2, float[768,768] w",
      "a = MatMul(x, w1) y = MatMul(a, w2) y_new = MatMul(x, w)"},
     {"AScatteredTransposeAsAPlainOne", true, "float[1,9,20,32,32] x",
      R"(t = Transpose<perm=[0,3,4,1,2]>(x) y = Flatten<axis=3>(t)
@@ -128,7 +134,8 @@ Rewritten low_rank_merge() {
 TEST(Selection, KeepsToTheByteBudget) {
   Rewritten model = low_rank_merge();
   for (std::size_t value = 0; value < model.graph.values.size(); ++value) {
-    if (model.graph.values[value].name == "big") model.alternatives.values[value].stored_bytes = 1'000'000;
+    if (model.graph.values[value].name == "big")
+      model.alternatives.values[value].stored_bytes = 1'000'000;
   }
   EXPECT_TRUE(model.is_taken(target(), {.byte_budget = 1'000'000}));
   EXPECT_FALSE(model.is_taken(target(), {.byte_budget = 999'999}));
@@ -156,8 +163,9 @@ TEST(Selection, NeverClosesACycle) {
 }
 
 TEST(Selection, TheMemoryObjectiveAvoidsALargeIntermediate) {
-  const Rewritten model("float[256,4] x, float[4,256] z, float[256,256] w, float[4,512] w1, float[512,512] w2",
-                        R"(a = MatMul(x, z) y = ReduceSum<keepdims=0>(a)
+  const Rewritten model(
+      "float[256,4] x, float[4,256] z, float[256,256] w, float[4,512] w1, float[512,512] w2",
+      R"(a = MatMul(x, z) y = ReduceSum<keepdims=0>(a)
                            e = Exp(x) f = Softplus(e) g = Softplus(f) h = Softplus(g) i = Softplus(h)
                            j = Softplus(i) k = Softplus(j) y_new = ReduceSum<keepdims=0>(k))");
   EXPECT_FALSE(model.is_taken(target()));
@@ -167,7 +175,8 @@ TEST(Selection, TheMemoryObjectiveAvoidsALargeIntermediate) {
 TEST(Selection, ThePricedProblemHasTheSameOptimum) {
   const Rewritten model = three_products();
   const auto read = extract::parse_egraph(priced_json(model.alternatives, target("gpu")), "priced");
-  EXPECT_NEAR(extract::extract(read.problem).cost, select(model.alternatives, target("gpu")).cost, 1e-6);
+  EXPECT_NEAR(extract::extract(read.problem).cost, select(model.alternatives, target("gpu")).cost,
+              1e-6);
 }
 
 }  // namespace
