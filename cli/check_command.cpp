@@ -1,0 +1,43 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/shared_options.h"
+#include "frontend/model_file.h"
+
+namespace onnxsat::cli {
+namespace {
+
+class Check : public Command {
+ public:
+  void declare(Parser& parser) override {
+    parser.argument("A", first_, "The reference model");
+    parser.argument("B", second_, "The model that should give the same answers");
+    parser.flag("--fast-math", fast_math_, "Compare only where A's result is finite");
+    inputs_.declare(parser);
+  }
+
+  ExitCode run(Console& console) override {
+    const tensor::Model first = frontend::read_model(first_);
+    const tensor::Model second = frontend::read_model(second_);
+    console.progress("checking");
+    const verify::CheckResult check =
+        verify::check_numerically(first, second, {inputs_.hints(), fast_math_});
+    for (const std::string& note : check.notes) console.note(note);
+    console.print(describe(check));
+    console.write_json(to_json(check));
+    if (check.status == verify::CheckStatus::skipped) return kUndecided;
+    return check.status == verify::CheckStatus::passed ? kDone : kDifferent;
+  }
+
+ private:
+  std::string first_;
+  std::string second_;
+  bool fast_math_ = false;
+  InputOptions inputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> check_command() { return std::make_unique<Check>(); }
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/command_line.h"
+
+namespace onnxsat::cli {
+
+std::unique_ptr<Command> optimize_command();
+std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> rules_command();
+std::unique_ptr<Command> extract_command();
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnxsat::cli {
+
+using Json = nlohmann::ordered_json;
+
+enum class Tone : std::uint8_t { good, bad, warning, heading };
+
+// Results go to standard output, and all else to standard error.
+class Console {
+ public:
+  // Left out if the JSON goes to standard output.
+  void print(std::string_view lines);
+  // A result that only sums up what the command wrote, which --quiet leaves out too.
+  void summarize(std::string_view lines);
+  void note(std::string_view line);
+  void error(std::string_view message);
+  // One line that the next replaces, on a terminal only.
+  void progress(std::string_view line);
+  // Adds the version. Does nothing without --json.
+  void write_json(const Json& result);
+  void write_json_text(const std::string& document);
+  // For standard output: in colour if that is a terminal.
+  [[nodiscard]] static std::string styled(std::string_view text, Tone tone);
+
+  std::string json_path;
+  bool quiet = false;
+
+ private:
+  void clear_progress();
+
+  bool shows_progress_ = false;
+};
+
+// Rows as aligned lines. `alignment` has an 'l' or an 'r' for each column.
+std::string table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+// "1.25 ms".
+std::string microseconds(double time);
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,14 @@
+#include <array>
+
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  using namespace onnxsat::cli;
+  auto commands = std::to_array<CommandEntry>({
+      {"optimize", "Write the cheapest equal form of a model", optimize_command()},
+      {"check", "Run two models on the same inputs and compare them", check_command()},
+      {"rules", "List the rules by group", rules_command()},
+      {"extract", "Extract the cheapest term from an e-graph in JSON", extract_command()},
+  });
+  return run_command_line(commands, argc, argv);
+}

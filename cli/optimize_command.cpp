@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/shared_options.h"
+#include "cli/summary.h"
+#include "frontend/model_file.h"
+#include "io/file.h"
+
+namespace onnxsat::cli {
+namespace {
+
+class Optimize : public Command {
+ public:
+  void declare(Parser& parser) override {
+    parser.argument("IN", input_, "The model: .onnx or .onnxtxt");
+    parser.argument("OUT", output_, "Where to write the result, which may be IN");
+    parser.flag("--no-check", no_check_, "Skip the numeric comparison with the input");
+    inputs_.declare(parser);
+    target_.declare(parser);
+    search_.declare(parser);
+  }
+
+  ExitCode run(Console& console) override {
+    io::check_writable(output_);
+    optimizer::Options options = search_.options(console);
+    console.progress("reading");
+    tensor::Model model = search_.read(input_);
+    const verify::InputHints hints = inputs_.hints();
+    options.context = target_.context(model, hints, console);
+
+    optimizer::Optimization optimization(std::move(model), std::move(options));
+    if (const int frozen = optimization.initializers_frozen(); frozen > 0) {
+      console.note(
+          fmt::format("{} initializers that were listed as inputs are now constants; "
+                      "--initializers overridable keeps them",
+                      frozen));
+    }
+    const verify::CheckResult check = run_check(optimization, hints, console);
+    const bool failed = check.status == verify::CheckStatus::failed;
+    if (!failed) frontend::write_model(optimization.output(), output_);
+    console.summarize(summary_text(optimization, check));
+    console.write_json(summary_json(optimization, check));
+    if (failed)
+      console.error(
+          fmt::format("{}: the result differs, so nothing was written: {}", input_, check.message));
+    return failed ? kDifferent : kDone;
+  }
+
+ private:
+  verify::CheckResult run_check(const optimizer::Optimization& optimization,
+                                const verify::InputHints& hints, Console& console) const {
+    if (no_check_) return {.message = "--no-check was given"};
+    console.progress("checking");
+    verify::CheckResult check = verify::check_numerically(
+        optimization.input(), optimization.output(), {hints, search_.fast_math()});
+    for (const std::string& note : check.notes) console.note(note);
+    return check;
+  }
+
+  std::string input_;
+  std::string output_;
+  bool no_check_ = false;
+  InputOptions inputs_;
+  TargetOptions target_;
+  SearchOptions search_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> optimize_command() { return std::make_unique<Optimize>(); }
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,66 @@
+#pragma once
+
+// The options that several commands take.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "optimizer/options.h"
+#include "optimizer/rule_set.h"
+#include "verify/numeric_check.h"
+
+namespace onnxsat::cli {
+
+// --dim and --inputs.
+class InputOptions {
+ public:
+  void declare(Parser& parser);
+  [[nodiscard]] verify::InputHints hints() const;
+
+ private:
+  std::vector<std::string> dims_;
+  std::string inputs_;
+};
+
+// Where the model will run.
+class TargetOptions {
+ public:
+  void declare(Parser& parser);
+  // Notes which sizes had to be assumed.
+  [[nodiscard]] cost::Context context(const tensor::Model& model, const verify::InputHints& hints,
+                                      Console& console) const;
+
+ private:
+  std::string target_ = "ort-cpu";
+  std::optional<std::int64_t> threads_;
+};
+
+// What may be done to the model, and for how long.
+class SearchOptions {
+ public:
+  void declare(Parser& parser);
+  // Reads a model and applies --input-shape.
+  [[nodiscard]] tensor::Model read(const std::string& path) const;
+  // All but the context. It refers to this and to the console.
+  optimizer::Options options(Console& console);
+  [[nodiscard]] bool fast_math() const { return switches_.fast_math; }
+
+ private:
+  optimizer::RuleSwitches switches_;
+  std::vector<std::string> input_shapes_;
+  std::string initializers_ = "auto";
+  std::string objective_ = "latency";
+  std::string extractor_ = "exact";
+  bool runtime_ops_ = false;
+  std::optional<std::int64_t> opset_, node_limit_, iteration_limit_;
+  std::optional<double> max_growth_, time_limit_;
+};
+
+// "passed: ...", for people, and the same for programs.
+std::string describe(const verify::CheckResult& check);
+Json to_json(const verify::CheckResult& check);
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,155 @@
+#include "cli/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/shared_options.h"
+#include "io/wording.h"
+
+namespace onnxsat::cli {
+namespace {
+
+using optimizer::Figures;
+using optimizer::Optimization;
+using Rows = std::vector<std::vector<std::string>>;
+
+constexpr std::size_t kOperatorsShown = 10;
+constexpr std::size_t kLineWidth = 100;
+// A smaller modelled gain does not show in a measurement.
+constexpr double kNoticeableGain = 0.01;
+
+std::string ratio(double before, double after) {
+  return before > 0 ? fmt::format("{:.2f}x", after / before) : "";
+}
+
+// The operators whose number changed most.
+Rows operator_rows(const Figures& before, const Figures& after) {
+  std::map<std::string, std::pair<std::int64_t, std::int64_t>> counts;
+  for (const auto& [name, count] : before.operators) counts[name].first = count;
+  for (const auto& [name, count] : after.operators) counts[name].second = count;
+  std::vector<std::pair<std::int64_t, std::string>> changed;
+  for (const auto& [name, count] : counts) {
+    if (count.first != count.second)
+      changed.emplace_back(-std::abs(count.first - count.second), name);
+  }
+  std::ranges::sort(changed);
+  Rows rows;
+  for (const auto& [change, name] : changed) {
+    if (rows.size() == kOperatorsShown) {
+      rows.push_back({fmt::format("  ({} more)", changed.size() - kOperatorsShown)});
+      break;
+    }
+    rows.push_back({"  " + io::printable(name), fmt::to_string(counts[name].first),
+                    fmt::to_string(counts[name].second)});
+  }
+  return rows;
+}
+
+std::string labelled(std::string_view label, const std::vector<std::string>& items) {
+  constexpr std::size_t kIndent = 8;
+  std::string text = fmt::format("{:<{}}", label, kIndent);
+  std::size_t column = kIndent;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) {
+      const bool wraps = column + items[i].size() + 3 > kLineWidth;
+      text += wraps ? ",\n" + std::string(kIndent, ' ') : ", ";
+      column = wraps ? kIndent : column + 2;
+    }
+    text += items[i];
+    column += items[i].size();
+  }
+  return text + "\n";
+}
+
+std::string rules_line(const Optimization& optimization) {
+  std::vector<std::pair<int, std::string>> ranked;
+  for (const auto& [name, count] : optimization.rules_used()) ranked.emplace_back(-count, name);
+  std::ranges::sort(ranked);
+  std::vector<std::string> items;
+  for (const auto& [count, name] : ranked)
+    items.push_back(fmt::format("{} x{}", io::printable(name), -count));
+  if (items.empty()) items.emplace_back("none");
+  return labelled("rules", items);
+}
+
+std::string search_line(const optimizer::Search& search) {
+  const double gap = search.selection().gap;
+  const egraph::StopReason reason = search.report().stop_reason;
+  return labelled("search",
+                  {fmt::format("{}{} at {} e-nodes",
+                               reason == egraph::StopReason::kSaturated ? "" : "stopped by the ",
+                               to_string(reason), search.egraph().engine().node_count()),
+                   gap < 1e-6 ? "extraction optimal"
+                              : fmt::format("extraction within {:.2g}% of optimal", 100 * gap)});
+}
+
+std::string no_gain_line(const Optimization& optimization) {
+  const cost::Estimate& estimate = optimization.after().estimate;
+  const bool gains = estimate.total < optimization.before().estimate.total * (1 - kNoticeableGain);
+  if (gains || estimate.total <= 0 || optimization.options().objective != cost::Objective::latency)
+    return "";
+  std::vector<std::string> items = {"no real gain on this target; the modelled time is in"};
+  for (const cost::OperatorCost& entry : estimate.operators) {
+    if (items.size() > 3 || entry.time < kNoticeableGain * estimate.total) break;
+    items.push_back(
+        fmt::format("{} {:.0f}%", io::printable(entry.name), 100 * entry.time / estimate.total));
+  }
+  if (items.size() > 1) items[1] = items[0] + " " + items[1];
+  items.erase(items.begin());
+  return items.empty() ? "" : labelled("speed", items);
+}
+
+}  // namespace
+
+std::string summary_text(const Optimization& optimization, const verify::CheckResult& check) {
+  const Figures& before = optimization.before();
+  const Figures& after = optimization.after();
+  const auto bytes_row = [](std::string label, std::int64_t a, std::int64_t b) -> Rows::value_type {
+    return {std::move(label), io::byte_size(a), io::byte_size(b),
+            ratio(static_cast<double>(a), static_cast<double>(b))};
+  };
+  Rows rows = {
+      {"", Console::styled("before", Tone::heading), Console::styled("after", Tone::heading)},
+      {"operators", fmt::to_string(before.nodes), fmt::to_string(after.nodes)}};
+  rows.append_range(operator_rows(before, after));
+  rows.push_back(bytes_row("size", before.bytes, after.bytes));
+  rows.push_back({fmt::format("modelled cost ({})", io::printable(cost::name_of(
+                                                        *optimization.options().context.profile))),
+                  microseconds(before.estimate.total), microseconds(after.estimate.total),
+                  ratio(before.estimate.total, after.estimate.total)});
+  if (optimization.options().objective == cost::Objective::memory) {
+    rows.push_back(
+        bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
+  }
+  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + rules_line(optimization) +
+         search_line(optimization.search()) + labelled("check", {describe(check)});
+}
+
+Json summary_json(const Optimization& optimization, const verify::CheckResult& check) {
+  const Figures& before = optimization.before();
+  const Figures& after = optimization.after();
+  const optimizer::Search& search = optimization.search();
+  std::string reason(to_string(search.report().stop_reason));
+  std::ranges::replace(reason, ' ', '_');
+  const auto pair = [](const auto& a, const auto& b) { return Json{{"before", a}, {"after", b}}; };
+  Json result = {{"target", cost::name_of(*optimization.options().context.profile)},
+                 {"nodes", pair(before.nodes, after.nodes)},
+                 {"operators", pair(before.operators, after.operators)},
+                 {"bytes", pair(before.bytes, after.bytes)},
+                 {"cost", pair(before.estimate.total, after.estimate.total)},
+                 {"peak_memory", pair(before.estimate.peak_memory, after.estimate.peak_memory)},
+                 {"saturation",
+                  {{"stop_reason", reason},
+                   {"enodes", search.egraph().engine().node_count()},
+                   {"eclasses", search.egraph().engine().class_count()},
+                   {"iterations", search.report().iterations.size()}}},
+                 {"extraction_seconds", search.extraction_seconds()},
+                 {"rules_used", optimization.rules_used()},
+                 {"check", to_json(check)}};
+  result["cost"]["gap"] = search.selection().gap;
+  return result;
+}
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cost/select.h"
+#include "frontend/lower.h"
+#include "frontend/normalize.h"
+#include "rules/guard_oracle.h"
+#include "rules/rule.h"
+
+namespace onnxsat::optimizer {
+
+struct Limits {
+  // By default, a multiple of the graph's size.
+  std::optional<std::int64_t> nodes;
+  std::int64_t iterations = 100;
+  std::optional<double> seconds;
+};
+
+// What a search needs beside its graph. The rules and the oracle must outlive it.
+struct Options {
+  std::vector<const rules::Rule*> rules;
+  // Without one, only guards that are plainly true hold.
+  rules::GuardOracle* oracle = nullptr;
+  // Its opset is set from the dialect, or from the model.
+  cost::Context context;
+  frontend::Dialect dialect;
+  frontend::Initializers initializers = frontend::Initializers::automatic;
+  cost::Objective objective = cost::Objective::latency;
+  bool exact = true;
+  double max_growth = 1.25;
+  Limits limits;
+  // Whether the e-graph records why it merged, for explanations.
+  bool record = false;
+  // Told what is going on, in a few words.
+  std::function<void(const std::string&)> progress;
+};
+
+}  // namespace onnxsat::optimizer

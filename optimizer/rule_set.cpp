@@ -1,0 +1,69 @@
+#include "optimizer/rule_set.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "io/wording.h"
+
+namespace onnxsat::optimizer {
+namespace {
+
+using rules::Rule;
+
+constexpr std::string_view kExpansions = "expand";
+
+bool names(const std::vector<std::string>& list, const Rule& rule) {
+  return std::ranges::contains(list, rule.group) || std::ranges::contains(list, rule.name);
+}
+
+void check_names(const std::vector<std::string>& list, std::string_view option,
+                 std::span<const Rule* const> all) {
+  std::vector<std::string> known = {"all"};
+  for (const Rule* rule : all) known.push_back(rule->group);
+  for (const Rule* rule : all) known.push_back(rule->name);
+  for (const std::string& name : list) {
+    if (std::ranges::contains(known, name)) continue;
+    const std::string hint = io::did_you_mean(name, known);
+    throw Error(std::string(option),
+                fmt::format("there is no group or rule '{}'{}", io::printable(name),
+                            hint.empty() ? "; 'onnxsat rules' lists them" : hint));
+  }
+}
+
+}  // namespace
+
+bool is_on_by_default(const Rule& rule) { return !rule.fast_math && rule.group != kExpansions; }
+
+std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<const Rule> extra) {
+  std::vector<const Rule*> selected;
+  for (const Rule& rule : rules::builtin_rules()) selected.push_back(&rule);
+  for (const Rule& rule : extra) selected.push_back(&rule);
+  check_names(switches.enable, "--enable", selected);
+  check_names(switches.disable, "--disable", selected);
+  std::erase_if(selected, [&](const Rule* rule) {
+    if (switches.proved_only && !rule->tested.empty()) return true;
+    if (rule->fast_math && !switches.fast_math) {
+      if (!names(switches.enable, *rule)) return true;
+      throw Error(
+          "--enable",
+          fmt::format("'{}' may hide a NaN or an infinity; it needs --fast-math", rule->name));
+    }
+    if (names(switches.enable, *rule)) return false;
+    if (names(switches.disable, *rule) || std::ranges::contains(switches.disable, "all"))
+      return true;
+    return !rule->fast_math && !is_on_by_default(*rule) &&
+           !std::ranges::contains(switches.enable, "all");
+  });
+  return selected;
+}
+
+std::vector<const Rule*> expansion_rules() {
+  std::vector<const Rule*> selected;
+  for (const Rule& rule : rules::builtin_rules()) {
+    if (rule.group == kExpansions) selected.push_back(&rule);
+  }
+  return selected;
+}
+
+}  // namespace onnxsat::optimizer

@@ -1,0 +1,183 @@
+#include "optimizer/search.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "optimizer/rule_set.h"
+#include "runtime/fold.h"
+
+namespace onnxsat::optimizer {
+namespace {
+
+using tensor::Alternatives;
+using Clock = std::chrono::steady_clock;
+
+// The default node limit. Real models saturate at a few e-nodes for each of their own.
+constexpr std::int64_t kBaseNodes = 20000;
+constexpr std::int64_t kNodesPerNode = 20;
+// After this many selections with a damaged constant, the graph keeps its own form.
+constexpr int kMostRetries = 8;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+void append(egraph::RunReport& total, const egraph::RunReport& run) {
+  total.stop_reason = run.stop_reason;
+  total.iterations.append_range(run.iterations);
+  total.rules.resize(run.rules.size());
+  for (std::size_t i = 0; i < run.rules.size(); ++i) {
+    egraph::RuleReport& rule = total.rules[i];
+    rule.name = run.rules[i].name;
+    rule.matches += run.rules[i].matches;
+    rule.applications += run.rules[i].applications;
+    rule.nodes_added += run.rules[i].nodes_added;
+    rule.seconds += run.rules[i].seconds;
+  }
+}
+
+bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& way,
+                    std::span<const tensor::Term> readable, const frontend::Dialect& dialect) {
+  if (way.op == nullptr || way.op->definition == nullptr) return true;
+  std::vector<tensor::TensorType> types;
+  for (const std::uint32_t operand : way.operands)
+    types.push_back(alternatives.values[operand].type);
+  return frontend::can_express(*way.op, types, readable, dialect);
+}
+
+}  // namespace
+
+std::int64_t constant_bytes(const tensor::Graph& graph) {
+  std::int64_t total = 0;
+  for (const tensor::Value& value : graph.values)
+    total += value.data ? std::ssize(value.data->bytes()) : 0;
+  for (const tensor::ValueId input : graph.inputs)
+    total -= graph[input].data ? std::ssize(graph[input].data->bytes()) : 0;
+  return total;
+}
+
+// Half of the room goes to the graph's own constant expressions at most, so that rules have some.
+Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& options,
+               std::int64_t spare_bytes)
+    : origin_(origin),
+      options_(options),
+      graph_(std::move(graph)),
+      readable_sizes_(frontend::readable_sizes(graph_)),
+      byte_budget_(constant_bytes(graph_) + spare_bytes),
+      egraph_(graph_, runtime::plan_folding(graph_, spare_bytes / 2),
+              options.record ? egraph::Recording::kOn : egraph::Recording::kOff),
+      saturator_(egraph_, options.rules, options.oracle),
+      node_limit_(options.limits.nodes.value_or(
+          kBaseNodes + kNodesPerNode * static_cast<std::int64_t>(egraph_.engine().node_count()))) {}
+
+std::optional<double> Search::seconds_left() const {
+  return options_.limits.seconds.transform(
+      [&](double limit) { return std::max(limit - seconds_since(start_), 0.0); });
+}
+
+void Search::saturate() {
+  egraph::RunOptions run;
+  run.max_nodes = node_limit_;
+  run.max_iterations =
+      std::max<std::int64_t>(options_.limits.iterations - std::ssize(report_.iterations), 0);
+  // Extraction gets the rest.
+  run.max_seconds = seconds_left().transform([](double left) { return left / 2; });
+  run.on_iteration = [&](const egraph::IterationReport& iteration) {
+    if (options_.progress)
+      options_.progress(fmt::format("saturating: {} e-nodes", iteration.nodes));
+    return true;
+  };
+  append(report_, saturator_.run(run));
+}
+
+bool Search::allows(std::uint32_t value, std::size_t position) const {
+  const Alternatives& alternatives = snapshot_->alternatives();
+  const Alternatives::Way& way = alternatives.values[value].ways[position];
+  const auto is_damaged = [&](std::uint32_t operand) {
+    return operand != Alternatives::kNoOperand && damaged_.contains(snapshot_->eclass(operand));
+  };
+  return std::ranges::none_of(way.operands, is_damaged) &&
+         is_expressible(alternatives, way, readable_sizes_, options_.dialect);
+}
+
+cost::SelectOptions Search::select_options() const {
+  return {.objective = options_.objective,
+          .exact = options_.exact,
+          .time_limit = seconds_left(),
+          .byte_budget = byte_budget_,
+          .allows = [this](std::uint32_t value, std::size_t way) { return allows(value, way); }};
+}
+
+void Search::select() {
+  if (options_.progress) options_.progress("extracting");
+  const auto start = Clock::now();
+  snapshot_ = std::make_unique<rules::Snapshot>(egraph_);
+  selection_ = cost::select(snapshot_->alternatives(), options_.context, select_options());
+  extraction_seconds_ += seconds_since(start);
+}
+
+void Search::run() {
+  saturate();
+  select();
+  if (report_.stop_reason != egraph::StopReason::kSaturated) return;
+  const std::uint64_t changes = egraph_.engine().change_count();
+  saturator_.focus_on(snapshot_->nodes(selection_.choices));
+  saturate();
+  if (egraph_.engine().change_count() != changes) select();
+}
+
+void Search::give_up_bytes(std::int64_t bytes) {
+  byte_budget_ = std::min(byte_budget_, selection_.stored_bytes) - bytes;
+  select();
+}
+
+std::vector<cost::Selection> Search::several(std::size_t count) const {
+  return cost::select_several(snapshot_->alternatives(), options_.context, count, select_options());
+}
+
+std::optional<tensor::Graph> Search::realize(const tensor::Choices& choices) {
+  if (options_.progress) options_.progress("computing weights");
+  rules::Extracted extracted = snapshot_->extract(choices, saturator_.applications());
+  runtime::FoldReport folded =
+      runtime::fold_constants(extracted.graph, extracted.constant, origin_);
+  folded.damaged.append_range(folded.failed);
+  bool sound = true;
+  for (const tensor::ValueId value : folded.damaged) {
+    // What the model's own constants give is what the runtime would have computed too.
+    const rules::ClassId eclass = extracted.classes[tensor::index_of(value)];
+    if (egraph_.is_original(egraph_.engine().nodes(eclass)[0])) continue;
+    damaged_.insert(eclass);
+    sound = false;
+  }
+  return sound ? std::optional(std::move(extracted.graph)) : std::nullopt;
+}
+
+tensor::Graph Search::best() {
+  for (int retry = 0; retry < kMostRetries; ++retry) {
+    if (auto graph = realize(selection_.choices)) return std::move(*graph);
+    select();
+  }
+  adopt(snapshot_->original_choices());
+  return realize(selection_.choices).value_or(graph_);
+}
+
+tensor::Graph spell_out(const tensor::Graph& graph, const frontend::Dialect& dialect) {
+  rules::TensorEGraph egraph(graph, tensor::constant_values(graph));
+  rules::Saturator saturator(egraph, expansion_rules());
+  saturator.run({.max_nodes = SIZE_MAX});
+  const rules::Snapshot snapshot(egraph);
+  const Alternatives& alternatives = snapshot.alternatives();
+  const tensor::Terms readable = frontend::readable_sizes(graph);
+  // Expansions lead only away from the graph's own nodes, so any choice is free of cycles.
+  tensor::Choices choices;
+  for (const Alternatives::Value& value : alternatives.values) {
+    const auto found = std::ranges::find_if(value.ways, [&](const Alternatives::Way& way) {
+      return is_expressible(alternatives, way, readable, dialect);
+    });
+    choices.push_back(found == value.ways.end() ? 0 : static_cast<int>(found - value.ways.begin()));
+  }
+  return snapshot.extract(choices, saturator.applications()).graph;
+}
+
+}  // namespace onnxsat::optimizer

@@ -1,0 +1,76 @@
+#pragma once
+
+// The search for the cheapest form of one graph: saturate, select, and make a Graph of it.
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "optimizer/options.h"
+#include "rules/snapshot.h"
+
+namespace onnxsat::optimizer {
+
+class Search {
+ public:
+  // `graph` is in normal form, and `origin` is its model as frontend::lower wants it. The result's
+  // constants may take `spare_bytes` more than the graph's. `origin` and `options` must outlive
+  // this.
+  Search(tensor::Graph graph, const tensor::Model& origin, const Options& options,
+         std::int64_t spare_bytes);
+
+  // Saturates and selects. Siblings are merged as the graph has them, and again as the selection
+  // has them, since folding may be what makes them alike.
+  void run();
+  // Selects again, with that much less room for constants.
+  void give_up_bytes(std::int64_t bytes);
+
+  // The selection with its constants computed. If that damages one, selects again without it.
+  tensor::Graph best();
+  // The same for any choices of the current snapshot, or nothing if a constant is damaged.
+  std::optional<tensor::Graph> realize(const tensor::Choices& choices);
+  // Up to `count` distinct selections, the best first.
+  [[nodiscard]] std::vector<cost::Selection> several(std::size_t count) const;
+  // Makes other choices of the current snapshot the selection.
+  void adopt(tensor::Choices choices) { selection_.choices = std::move(choices); }
+
+  [[nodiscard]] const rules::TensorEGraph& egraph() const { return egraph_; }
+  [[nodiscard]] const rules::Saturator& saturator() const { return saturator_; }
+  [[nodiscard]] const rules::Snapshot& snapshot() const { return *snapshot_; }
+  [[nodiscard]] const cost::Selection& selection() const { return selection_; }
+  [[nodiscard]] cost::SelectOptions select_options() const;
+  // Of all saturation so far.
+  [[nodiscard]] const egraph::RunReport& report() const { return report_; }
+  [[nodiscard]] double extraction_seconds() const { return extraction_seconds_; }
+
+ private:
+  void saturate();
+  void select();
+  [[nodiscard]] bool allows(std::uint32_t value, std::size_t way) const;
+  [[nodiscard]] std::optional<double> seconds_left() const;
+
+  const tensor::Model& origin_;
+  const Options& options_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  tensor::Graph graph_;
+  tensor::Terms readable_sizes_;
+  std::int64_t byte_budget_;
+  rules::TensorEGraph egraph_;
+  rules::Saturator saturator_;
+  std::int64_t node_limit_;
+  std::unique_ptr<rules::Snapshot> snapshot_;
+  cost::Selection selection_;
+  egraph::RunReport report_;
+  std::set<rules::ClassId> damaged_;
+  double extraction_seconds_ = 0;
+};
+
+// The bytes of a graph's own constants, without those of its bodies.
+std::int64_t constant_bytes(const tensor::Graph& graph);
+
+// The graph with every operator that the dialect lacks spelled out, where a rule can do that.
+tensor::Graph spell_out(const tensor::Graph& graph, const frontend::Dialect& dialect);
+
+}  // namespace onnxsat::optimizer
