@@ -123,7 +123,9 @@ std::optional<Computed> run_modelled(Op op, const Tensors& operands,
   const std::int64_t count =
       tensor::static_bytes({ElementType::uint8, type.shape}).value_or(INT64_MAX);
   std::optional<Tensor> result;
-  if (operands.empty() ||
+  // Some of ONNX Runtime's kernels crash or hang on an empty tensor.
+  const auto is_empty = [](const Tensor& data) { return data.count() == 0; };
+  if (operands.empty() || std::ranges::any_of(operands, is_empty) ||
       (has_formula && count <= kQuickElements && std::ranges::all_of(operands, is_quick))) {
     result = compute(op, operands);
   } else {

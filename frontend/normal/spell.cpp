@@ -394,10 +394,11 @@ void gelu(Emitter& out, const Node& node) {
 void reduce(Emitter& out, const Node& node) {
   Terms axes = node.op.terms("axes");
   const auto rank = std::ssize(shape_of(out, node));
-  // Runtimes recognize a normalization by its trailing axes, also where they do not know the rank.
-  if (out.opset() >= 11 && axes.front() == Term(rank - std::ssize(axes))) {
-    for (Term& axis : axes) axis = axis - rank;
-  }
+  // ONNX Runtime needs negative axes to fuse a normalization of unknown rank, but misreads them on
+  // an empty tensor. So they are written where the model had them, and nowhere else.
+  Terms from_end = axes;
+  for (Term& axis : from_end) axis = axis - rank;
+  if (node.spelling == node.op.type + to_string(from_end)) axes = from_end;
   finish_with_list(out, node, node.op.type, "axes", axes, node.op.is("ReduceSum") ? 13 : 18,
                    {{"keepdims", node.op.term("keepdims")}});
 }
@@ -434,6 +435,10 @@ void convolution(Emitter& out, const Node& node) {
 void pool(Emitter& out, const Node& node) {
   const Terms& kernel = node.op.terms("kernel_shape");
   const Terms& pads = node.op.terms("pads");
+  if (node.op.is("AveragePool") && out.opset() < 19 && node.op.integer("ceil_mode") != 0 &&
+      node.op.integer("count_include_pad") != 0) {
+    out.refuse("ONNX Runtime counts the cells past the padding in this opset");
+  }
   for (std::size_t i = 0; i < pads.size(); ++i) {
     if (!less(pads[i], kernel[i % kernel.size()]).is_true()) {
       out.refuse("runtimes refuse a pool whose padding is as large as its kernel");

@@ -474,7 +474,12 @@ Results reduce(Source& node) {
   node.drop_attribute("noop_with_empty_axes");
   node.op.set("axes", axes);
   node.inputs = node.inputs.first(1);
-  return as_in_table(node);
+  Results results = as_in_table(node);
+  if (!node.for_proof() && axes[0].as_integer() < 0) {
+    std::ranges::sort(axes, {}, &Term::as_integer);
+    node.draft.graph.nodes.back().spelling = node.op.type + to_string(axes);
+  }
+  return results;
 }
 
 // Before opset 13 it spans all the axes from `axis` on.

@@ -366,6 +366,23 @@ void settle_dependencies(std::map<std::string, int>& opsets, onnx::ModelProto& m
       functions.end());
 }
 
+// A function keeps its own opset, in which its operators must be the same as in the model's.
+void check_functions(const onnx::ModelProto& message, int opset) {
+  for (const auto& function : message.functions()) {
+    for (const auto& import : function.opset_import()) {
+      if (!plain_domain(import.domain()).empty()) continue;
+      for_each_node(function.node(), [&](const onnx::NodeProto& node) {
+        const int own = since_version(node.op_type(), static_cast<int>(import.version()));
+        if (!plain_domain(node.domain()).empty() || own == since_version(node.op_type(), opset))
+          return;
+        throw Error(
+            "", fmt::format("{} in the function '{}' cannot be written in opset {}",
+                            io::printable(node.op_type()), io::printable(function.name()), opset));
+      });
+    }
+  }
+}
+
 // The IR version of the ONNX release that brought the opset.
 std::int64_t ir_version_for(int opset) {
   constexpr std::array kFirstOpsets{9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
@@ -389,7 +406,10 @@ void encode_model(const tensor::Model& model, onnx::ModelProto& message, const S
     const bool as_read = std::ranges::any_of(message.opset_import(), [&](const auto& import) {
       return plain_domain(import.domain()).empty() && import.version() == standard->second;
     });
-    if (!as_read) ir_version = std::max(ir_version, ir_version_for(standard->second));
+    if (!as_read) {
+      check_functions(message, standard->second);
+      ir_version = std::max(ir_version, ir_version_for(standard->second));
+    }
   }
   message.set_ir_version(ir_version);
   message.clear_opset_import();
