@@ -9,6 +9,8 @@ namespace onnxsat::cli {
 std::unique_ptr<Command> optimize_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> rules_command();
+std::unique_ptr<Command> cost_command();
+std::unique_ptr<Command> calibrate_command();
 std::unique_ptr<Command> extract_command();
 
 }  // namespace onnxsat::cli

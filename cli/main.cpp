@@ -8,6 +8,8 @@ int main(int argc, char** argv) {
       {"optimize", "Write the cheapest equal form of a model", optimize_command()},
       {"check", "Run two models on the same inputs and compare them", check_command()},
       {"rules", "List the rules by group", rules_command()},
+      {"cost", "Estimate a model's latency and peak memory, by operator", cost_command()},
+      {"calibrate", "Measure this machine into a target profile", calibrate_command()},
       {"extract", "Extract the cheapest term from an e-graph in JSON", extract_command()},
   });
   return run_command_line(commands, argc, argv);

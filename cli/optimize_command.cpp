@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -6,10 +7,21 @@
 #include "cli/shared_options.h"
 #include "cli/summary.h"
 #include "frontend/model_file.h"
+#include "io/error.h"
 #include "io/file.h"
+#include "optimizer/tune.h"
 
 namespace onnxsat::cli {
 namespace {
+
+std::string tuning_line(const optimizer::Tuning& tuning) {
+  if (tuning.ratios.empty()) return "";
+  const std::string kept = tuning.kept
+                               ? fmt::format("the one at {:.3f}", tuning.ratios[*tuning.kept])
+                               : "the input's form";
+  return fmt::format("tune    measured {:.3f} of the input's latency; kept {}\n",
+                     fmt::join(tuning.ratios, ", "), kept);
+}
 
 class Optimize : public Command {
  public:
@@ -19,6 +31,7 @@ class Optimize : public Command {
     parser.flag("--no-check", no_check_, "Skip the numeric comparison with the input");
     inputs_.declare(parser);
     target_.declare(parser);
+    parser.flag("--tune", tune_, "Time the best few candidates here, and keep the fastest");
     search_.declare(parser);
   }
 
@@ -29,6 +42,10 @@ class Optimize : public Command {
     tensor::Model model = search_.read(input_);
     const verify::InputHints hints = inputs_.hints();
     options.context = target_.context(model, hints, console);
+    options.inputs = hints.inputs;
+    if (tune_ && options.objective != cost::Objective::latency)
+      throw Error("--tune", "it times latency, so it does not go with --objective memory");
+    const auto timed_on = tune_ ? verify::typical_inputs(model, hints) : runtime::NamedTensors{};
 
     optimizer::Optimization optimization(std::move(model), std::move(options));
     if (const int frozen = optimization.initializers_frozen(); frozen > 0) {
@@ -37,11 +54,16 @@ class Optimize : public Command {
                       "--initializers overridable keeps them",
                       frozen));
     }
+    const auto tuning = tune_ ? optimizer::tune(optimization, timed_on) : optimizer::Tuning{};
     const verify::CheckResult check = run_check(optimization, hints, console);
     const bool failed = check.status == verify::CheckStatus::failed;
     if (!failed) frontend::write_model(optimization.output(), output_);
-    console.summarize(summary_text(optimization, check));
-    console.write_json(summary_json(optimization, check));
+    console.summarize(summary_text(optimization, check) + tuning_line(tuning));
+    Json result = summary_json(optimization, check);
+    if (tune_)
+      result["tuning"] = {{"ratios", tuning.ratios},
+                          {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};
+    console.write_json(result);
     if (failed)
       console.error(
           fmt::format("{}: the result differs, so nothing was written: {}", input_, check.message));
@@ -62,6 +84,7 @@ class Optimize : public Command {
   std::string input_;
   std::string output_;
   bool no_check_ = false;
+  bool tune_ = false;
   InputOptions inputs_;
   TargetOptions target_;
   SearchOptions search_;

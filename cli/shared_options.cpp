@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "cost/timer.h"
 #include "frontend/model_file.h"
 #include "io/wording.h"
 #include "runtime/npz.h"
@@ -57,6 +58,8 @@ void TargetOptions::declare(Parser& parser) {
   parser.section("Target");
   parser.text("--target", "NAME|FILE", target_,
               "ort-cpu (default), generic, gpu, npu, or a profile file");
+  parser.choice("--cost", {"analytic", "measured"}, cost_,
+                "Model the kernels (default), or time them on this machine");
   parser.count("--threads", 1, threads_, "How many threads the model will run on (default 1)");
 }
 
@@ -64,6 +67,7 @@ cost::Context TargetOptions::context(const tensor::Model& model, const verify::I
                                      Console& console) const {
   cost::Context context{.profile = cost::load_profile(target_),
                         .threads = static_cast<int>(threads_.value_or(1))};
+  if (cost_ == "measured") context.timer = cost::open_timer(context);
   verify::TypicalSizes typical = verify::typical_sizes(model.graph, hints);
   context.sizes = std::move(typical.sizes);
   if (!typical.assumed.empty()) {

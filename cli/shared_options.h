@@ -35,6 +35,7 @@ class TargetOptions {
 
  private:
   std::string target_ = "ort-cpu";
+  std::string cost_ = "analytic";
   std::optional<std::int64_t> threads_;
 };
 

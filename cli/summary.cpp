@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/placement.h"
 #include "cli/shared_options.h"
 #include "io/wording.h"
 
@@ -115,16 +116,16 @@ std::string summary_text(const Optimization& optimization, const verify::CheckRe
       {"operators", fmt::to_string(before.nodes), fmt::to_string(after.nodes)}};
   rows.append_range(operator_rows(before, after));
   rows.push_back(bytes_row("size", before.bytes, after.bytes));
-  rows.push_back({fmt::format("modelled cost ({})", io::printable(cost::name_of(
-                                                        *optimization.options().context.profile))),
-                  microseconds(before.estimate.total), microseconds(after.estimate.total),
+  rows.push_back({cost_label(optimization.options().context), microseconds(before.estimate.total),
+                  microseconds(after.estimate.total),
                   ratio(before.estimate.total, after.estimate.total)});
   if (optimization.options().objective == cost::Objective::memory) {
     rows.push_back(
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
-  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + rules_line(optimization) +
-         search_line(optimization.search()) + labelled("check", {describe(check)});
+  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + placement_line(after) +
+         rules_line(optimization) + search_line(optimization.search()) +
+         labelled("check", {describe(check)});
 }
 
 Json summary_json(const Optimization& optimization, const verify::CheckResult& check) {
@@ -149,6 +150,7 @@ Json summary_json(const Optimization& optimization, const verify::CheckResult& c
                  {"rules_used", optimization.rules_used()},
                  {"check", to_json(check)}};
   result["cost"]["gap"] = search.selection().gap;
+  if (!placement_line(after).empty()) result["placement"] = placement_json(after);
   return result;
 }
 

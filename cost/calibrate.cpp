@@ -167,6 +167,13 @@ std::string processor_name() {
   return vectors.empty() ? name : fmt::format("{} ({})", name, vectors);
 }
 
+std::shared_ptr<const Profile> for_trying_out(const Profile& profile) {
+  Json json = Json::parse(profile.text);
+  json["doubt"] = 0;
+  if (profile.text == builtin_profile_text("ort-cpu")) probe_runtime(json["let"]);
+  return std::make_shared<const Profile>(parse_profile(json.dump(), profile.name));
+}
+
 Calibration calibrate(const CalibrationOptions& options) {
   Json json = Json::parse(load_profile("ort-cpu")->text);
   json["name"] = "ort-cpu, calibrated";

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "cost/target.h"
+
 namespace onnxsat::cost {
 
 struct CalibrationOptions {
@@ -31,6 +33,10 @@ struct Calibration {
 // The ort-cpu profile, fitted to this machine and to the ONNX Runtime that the program runs with.
 // Throws Error.
 Calibration calibrate(const CalibrationOptions& options = {});
+
+// The profile without its caution, for candidates that will be timed: new kernels are not doubted,
+// and ort-cpu takes the layout rules of the ONNX Runtime that the program runs with.
+std::shared_ptr<const Profile> for_trying_out(const Profile& profile);
 
 // "AMD EPYC 7763 64-Core Processor (avx2)".
 std::string processor_name();

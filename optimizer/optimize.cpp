@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "cost/observed_sizes.h"
 #include "frontend/model_file.h"
 #include "frontend/schema.h"
+#include "optimizer/tune.h"
 #include "runtime/fold.h"
 
 namespace onnxsat::optimizer {
@@ -61,13 +63,15 @@ std::int64_t grown(std::int64_t bytes, double factor) {
 
 }  // namespace
 
-Figures figures_of(const Model& model, cost::Context context) {
+Figures figures_of(const Model& model, cost::Context context, const runtime::NamedTensors& inputs) {
   context.opset = opset_of(model);
   Figures figures{.nodes = tensor::count_nodes(model.graph),
                   .bytes = frontend::file_size(model),
                   .graph = normal_form(model)};
   count_operators(model.graph, figures.operators);
+  if (!inputs.empty()) context.sizes.merge(cost::observe_sizes(figures.graph, model, inputs));
   figures.estimate = cost::estimate(figures.graph, context);
+  figures.sizes = std::move(context.sizes);
   return figures;
 }
 
@@ -81,15 +85,18 @@ Optimization::Optimization(Model input, Options options)
   }
   if (opset == 0) opset = opset_of(input_);
   options_.context.opset = opset;
+  given_context_ = options_.context;
 
   // Before IR version 4 a runtime takes every initializer for a constant, so it is priced so too.
   const bool were_constants = input_.ir_version < 4;
   if (were_constants)
     initializers_frozen_ = frontend::settle_initializers(input_, options_.initializers);
-  before_ = figures_of(input_, options_.context);
+  before_ = figures(input_);
   if (!were_constants)
     initializers_frozen_ = frontend::settle_initializers(input_, options_.initializers);
-  Graph graph = were_constants || initializers_frozen_ == 0 ? before_.graph : normal_form(input_);
+  Figures start = were_constants || initializers_frozen_ == 0 ? before_ : figures(input_);
+  Graph graph = std::move(start.graph);
+  options_.context.sizes = std::move(start.sizes);
 
   const std::int64_t on_disk = frontend::size_on_disk(input_);
   size_limit_ =
@@ -99,6 +106,7 @@ Optimization::Optimization(Model input, Options options)
                                      std::max<std::int64_t>(size_limit_ - before_.bytes, 0));
   search_->run();
   finish();
+  if (options_.objective == cost::Objective::memory) choose_lowest_peak(*this);
 }
 
 // Bodies are optimized in e-graphs of their own, innermost first.
@@ -118,9 +126,13 @@ Body Optimization::optimize_body(const Body& body) {
   return std::make_shared<const Graph>(std::move(best));
 }
 
+Figures Optimization::figures(const Model& model) const {
+  return figures_of(model, given_context_, options_.inputs);
+}
+
 void Optimization::set_output(Model model) {
   output_ = std::move(model);
-  after_ = figures_of(output_, options_.context);
+  after_ = figures(output_);
 }
 
 bool Optimization::is_no_worse() const {

@@ -18,10 +18,14 @@ struct Figures {
   // The model in normal form, which is what `estimate` speaks of.
   tensor::Graph graph;
   cost::Estimate estimate;
+  // The typical sizes that the estimate was given, by symbol.
+  std::map<std::string, std::int64_t> sizes;
 };
 
-// The context's opset is taken from the model.
-Figures figures_of(const tensor::Model& model, cost::Context context);
+// The context's opset is taken from the model. With `inputs`, it is run for the sizes that depend
+// on data.
+Figures figures_of(const tensor::Model& model, cost::Context context,
+                   const runtime::NamedTensors& inputs = {});
 
 // One model's way through the pipeline. It keeps its main graph's e-graph, for explanations.
 class Optimization {
@@ -44,6 +48,7 @@ class Optimization {
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] Search& search() const { return *search_; }
 
+  [[nodiscard]] Figures figures(const tensor::Model& model) const;
   // The model that other choices of search().snapshot() give; nothing if it is damaged or too
   // large.
   [[nodiscard]] std::optional<tensor::Model> variant(const tensor::Choices& choices) const;
@@ -62,6 +67,8 @@ class Optimization {
 
   tensor::Model input_;
   Options options_;
+  // Without the sizes that were observed, whose symbols mean something in one graph only.
+  cost::Context given_context_;
   bool converts_opset_ = false;
   std::int64_t size_limit_ = 0;
   int initializers_frozen_ = 0;

@@ -11,6 +11,7 @@
 #include "frontend/normalize.h"
 #include "rules/guard_oracle.h"
 #include "rules/rule.h"
+#include "runtime/session.h"
 
 namespace onnxsat::optimizer {
 
@@ -28,6 +29,8 @@ struct Options {
   rules::GuardOracle* oracle = nullptr;
   // Its opset is set from the dialect, or from the model.
   cost::Context context;
+  // Real inputs, if there are any.
+  runtime::NamedTensors inputs;
   frontend::Dialect dialect;
   frontend::Initializers initializers = frontend::Initializers::automatic;
   cost::Objective objective = cost::Objective::latency;

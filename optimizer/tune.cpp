@@ -1,0 +1,95 @@
+#include "optimizer/tune.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cost/calibrate.h"
+
+namespace onnxsat::optimizer {
+namespace {
+
+constexpr std::size_t kVariants = 3;
+// A later candidate, or the first against the input, must be faster by more than a timing's noise.
+constexpr double kClearlyFaster = 0.99;
+
+void add_distinct(std::vector<tensor::Choices>& candidates, const cost::Selection& selection) {
+  if (!std::ranges::contains(candidates, selection.choices))
+    candidates.push_back(selection.choices);
+}
+
+// The search's selection, the boldest for the runtime at hand, and the first one's variants.
+std::vector<tensor::Choices> candidates_of(const Optimization& optimization) {
+  const Search& search = optimization.search();
+  const tensor::Alternatives& alternatives = search.snapshot().alternatives();
+  std::vector<tensor::Choices> candidates = {search.selection().choices};
+  cost::Context bold = optimization.options().context;
+  bold.profile = cost::for_trying_out(*bold.profile);
+  add_distinct(candidates, cost::select(alternatives, bold, search.select_options()));
+  for (const cost::Selection& variant : search.several(kVariants))
+    add_distinct(candidates, variant);
+  return candidates;
+}
+
+void keep_the_inputs_form(Optimization& optimization) {
+  const auto& opsets = optimization.input().opsets;
+  if (opsets.contains("") && opsets.at("") != optimization.options().dialect.opset) {
+    optimization.adopt(optimization.search().snapshot().original_choices());
+  } else {
+    optimization.keep_input();
+  }
+}
+
+}  // namespace
+
+Tuning tune(Optimization& optimization, const runtime::NamedTensors& inputs,
+            runtime::TimingOptions timing) {
+  const Options& options = optimization.options();
+  timing.session.threads = options.context.threads;
+  const std::vector<tensor::Choices> candidates = candidates_of(optimization);
+  Tuning tuning;
+  const tensor::Choices* best = nullptr;
+  double to_beat = kClearlyFaster;
+  for (const tensor::Choices& choices : candidates) {
+    const auto model = optimization.variant(choices);
+    if (!model) continue;
+    if (options.progress)
+      options.progress(fmt::format("timing candidate {}", tuning.ratios.size() + 1));
+    tuning.ratios.push_back(
+        runtime::compare_latency(optimization.input(), *model, inputs, timing).ratio);
+    if (tuning.ratios.back() >= to_beat) continue;
+    to_beat = tuning.ratios.back() * kClearlyFaster;
+    tuning.kept = tuning.ratios.size() - 1;
+    best = &choices;
+  }
+  if (best != nullptr) {
+    optimization.adopt(*best);
+  } else {
+    keep_the_inputs_form(optimization);
+  }
+  return tuning;
+}
+
+void choose_lowest_peak(Optimization& optimization) {
+  const Options& options = optimization.options();
+  const Search& search = optimization.search();
+  cost::SelectOptions fastest = search.select_options();
+  fastest.objective = cost::Objective::latency;
+  std::vector<tensor::Choices> candidates = {search.snapshot().original_choices()};
+  add_distinct(candidates,
+               cost::select(search.snapshot().alternatives(), options.context, fastest));
+  for (const cost::Selection& variant : search.several(kVariants))
+    add_distinct(candidates, variant);
+  const auto rank = [](const cost::Estimate& cost) {
+    return std::pair(cost.peak_memory, cost.total);
+  };
+  for (const tensor::Choices& choices : candidates) {
+    const auto model = optimization.variant(choices);
+    if (model &&
+        rank(optimization.figures(*model).estimate) < rank(optimization.after().estimate)) {
+      optimization.adopt(choices);
+    }
+  }
+}
+
+}  // namespace onnxsat::optimizer
