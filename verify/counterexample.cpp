@@ -25,7 +25,7 @@ using tensor::Tensor;
 constexpr double kTolerance = 1e-4;
 // Where only single precision is to be had, a difference must be far beyond rounding.
 constexpr double kRuntimeTolerance = 2e-2;
-constexpr int kDraws = 3 * kDataStyles;
+constexpr int kDraws = 8 * kDataStyles;
 constexpr int kRandomSizes = 24;
 constexpr int kOpset = 23;
 constexpr int kIrVersion = 11;
@@ -164,7 +164,9 @@ class Search {
         return Finding{sizes, instance, std::move(*inputs), std::move(*difference)};
       }
       // Larger tensors hold more kinds of element at once.
-      const auto is_large = [](const Tensor& input) { return input.count() > 200; };
+      const auto is_large = [&](const Tensor& input) {
+        return input.count() > (draw < 3 * kDataStyles ? 200 : 2);
+      };
       if (draw + 1 >= kDataStyles && std::ranges::any_of(*inputs, is_large)) break;
     }
     return std::nullopt;

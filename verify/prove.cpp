@@ -92,11 +92,18 @@ std::string to_string(Verdict verdict) {
 }
 
 Proof prove(const tensor::Claim& claim, const ProveOptions& options) {
+  if (options.hint != nullptr && *options.hint > 0 &&
+      attempt(claim, kStrategies.at(*options.hint), options).outcome == Attempt::Outcome::proved) {
+    return {Verdict::proved};
+  }
   Terms suspects;
   std::string gap;
   for (std::size_t i = 0; i < kStrategies.size(); ++i) {
     const Attempt result = attempt(claim, kStrategies.at(i), options);
-    if (result.outcome == Attempt::Outcome::proved) return {Verdict::proved};
+    if (result.outcome == Attempt::Outcome::proved) {
+      if (options.hint != nullptr) *options.hint = i;
+      return {Verdict::proved};
+    }
     if (result.outcome == Attempt::Outcome::vacuous) return {Verdict::vacuous};
     if (i == 0) gap = result.gap;
     for (const Term suspect : result.suspects) add_once(suspects, suspect);

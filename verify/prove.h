@@ -50,6 +50,8 @@ struct ProveOptions {
   std::function<void(const std::string&)> smtlib;
   // Without a search for a counterexample, a wrong claim is unknown.
   bool refute = true;
+  // Remembers, from 0, which strategy proved the last of some like claims, to try it first.
+  std::size_t* hint = nullptr;
 };
 
 // Decides a claim for all sizes and all real inputs. May be called from any thread.

@@ -78,7 +78,8 @@ void record_failure(RuleProof& result, const Claim& claim, Proof proof,
 }
 
 void prove_cases(RuleProof& result, const VerifyOptions& options) {
-  ProveOptions each;
+  std::size_t hint = 0;
+  ProveOptions each{.hint = &hint};
   std::unordered_set<std::string> written;
   if (options.smtlib) {
     each.smtlib = [&](const std::string& query) {

@@ -128,6 +128,11 @@ SymbolicTensor define_cast(Call& call) {
     if (to == x.element) return value;
     if (to == ElementType::boolean) return !equal(value, 0);
     if (value.sort() == Sort::boolean) value = ite(value, 1, 0);
+    // A whole number that went through a float comes back as it was.
+    if (value.sort() == Sort::real && is_integer(to) && fits_in(held, to)) {
+      if (held == ElementType::boolean) return ite(equal(value, 0), 0, 1);
+      if (value.kind() == TermKind::to_real) return value.args()[0];
+    }
     const bool exact = fits_in(held, to) && (is_float(to) || value.sort() == Sort::integer);
     if (is_float(to)) value = to_real(value);
     return exact ? value : apply("to_" + to_string(to), sort_of(to), {value});

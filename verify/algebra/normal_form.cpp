@@ -331,7 +331,9 @@ Polynomial Normalizer::expand_inverse(Term term) {
 Polynomial Normalizer::expand_exp(Term term) {
   const auto exp = [](Term x) { return tensor::apply("exp", Sort::real, {x}); };
   const Polynomial parts = polynomial(term);
-  const auto has_sum = [](const Summand& part) { return traits(part.product()).has_binder; };
+  const auto has_sum = [](const Summand& part) {
+    return std::ranges::contains(part.factors, TermKind::sum, &Term::kind);
+  };
   Summand result;
   // One sum may equal several on the other side, so those stay together.
   Polynomial sums;

@@ -50,6 +50,15 @@ bool is_atom(Term term) {
   }
 }
 
+bool has_only_plain_atoms(const Polynomial& polynomial) {
+  return std::ranges::all_of(polynomial, [](const Summand& summand) {
+    return std::ranges::all_of(summand.factors, [](Term factor) {
+      return factor.kind() == TermKind::read || factor.kind() == TermKind::sum ||
+             is_call(factor, "exp");
+    });
+  });
+}
+
 // Arithmetic on an infinity obeys none of the laws of the reals, so it becomes an unknown
 // function. Choosing one, and comparing with one, stay as they are.
 Term sealed(Term term) {
@@ -115,6 +124,10 @@ bool Reasoner::is_zero(Term term) {
   if (rest.empty()) return settles(real(0));
   const Term residue = term_of(rest);
   if (!may_search() || (multiplies_reals(residue) && is_seen_to_differ(residue))) return give_up();
+  // Z3 knows no more of elements and sums than we do, unless a fact speaks of them.
+  if (inside_atoms_ > 0 && has_only_plain_atoms(rest) &&
+      !traits(context_.all_that_bears_on(residue)).has_real)
+    return give_up();
   if (const auto cleared = without_denominator(rest, atoms)) return settles(*cleared);
   return ask_solver(equal(residue, real(0)), atoms);
 }

@@ -186,8 +186,8 @@ void Context::assume(Term fact) {
 }
 
 void Context::assume(Universal universal) {
-  if (universal.variables.empty()) {
-    assume(universal.holds);
+  if (universal.variables.empty() || traits(universal.holds).tensors.empty()) {
+    assume(replace(universal.holds, universal.variables, Terms(universal.variables.size())));
   } else {
     universals_.push_back(std::move(universal));
   }

@@ -155,7 +155,7 @@ class LemmaWriter {
     const Terms factors = integer_monomials(whole)[0].factors;
     for (const Term factor : factors) {
       const Term rest = product(without(factors, {factor}).value_or(Terms{}));
-      state(implies(equal(factor, 0), equal(whole, 0)));
+      state(equal(equal(factor, 0) || equal(rest, 0), equal(whole, 0)));
       order(factor, 1, rest);
       state(implies(at_least(rest, 0) && at_most(factor, -1), at_most(whole, -rest)));
     }
@@ -173,6 +173,15 @@ class LemmaWriter {
     state(implies(equal(a, b), equal(a * scale, b * scale)));
     state(implies(positive && less(a, b), at_most((a + 1) * scale, b * scale)));
     state(implies(positive && less(b, a), at_most((b + 1) * scale, a * scale)));
+    if (scale.bounds().least < 0) {
+  state(implies(!positive && less(a, b), at_most(b * scale, (a + 1) * scale)));
+  state(implies(!positive && less(b, a), at_most(a * scale, (b + 1) * scale)));
+}
+// A count that is rounded up is a quotient plus 1.
+    for (const auto& [x, y] : {std::pair(a, b), std::pair(b, a)}) {
+      if (y.kind() != TermKind::floor_div || x.as_integer()) continue;
+      state(implies(positive && at_most(x, y + 1), at_most(x * scale, (y + 1) * scale)));
+    }
   }
 
   // Multiplies a comparison of the formula by a size, where that speaks of known products.

@@ -10,6 +10,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "verify/smt/guess.h"
 #include "verify/smt/lemmas.h"
 
 namespace onnxsat::verify {
@@ -196,6 +197,7 @@ Answer check(z3::solver& solver) {
 // A linear question has one answer whatever was asked before it, so those share a solver. The
 // search on a nonlinear one depends on the solver's past, so that gets a new one.
 Answer ask(Term formula, Products products) {
+  if (guess_satisfies(formula)) return Answer::satisfiable;
   if (products != Products::linearized) {
     Z3 fresh(true);
     Encoder(fresh.solver, products).state(formula);
