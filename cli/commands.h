@@ -8,6 +8,8 @@ namespace onnxsat::cli {
 
 std::unique_ptr<Command> optimize_command();
 std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> prove_command();
+std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> rules_command();
 std::unique_ptr<Command> cost_command();
 std::unique_ptr<Command> calibrate_command();

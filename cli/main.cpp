@@ -7,6 +7,8 @@ int main(int argc, char** argv) {
   auto commands = std::to_array<CommandEntry>({
       {"optimize", "Write the cheapest equal form of a model", optimize_command()},
       {"check", "Run two models on the same inputs and compare them", check_command()},
+      {"prove", "Decide whether one model can replace another, for all sizes", prove_command()},
+      {"verify", "Prove rule files, or the built-in rules", verify_command()},
       {"rules", "List the rules by group", rules_command()},
       {"cost", "Estimate a model's latency and peak memory, by operator", cost_command()},
       {"calibrate", "Measure this machine into a target profile", calibrate_command()},
