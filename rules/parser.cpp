@@ -19,6 +19,7 @@ constexpr int kFormatVersion = 1;
 constexpr int kDeepestNesting = 200;
 constexpr int kLargestRank = 6;
 constexpr int kLargestArity = 8;
+constexpr int kMostRepeats = 64;
 
 const std::vector<std::string> kClauses = {"for",   "scope",  "tested", "fast_math", "match", "let",
                                            "where", "prefer", "build",  "rule",      "group"};
@@ -146,7 +147,7 @@ class Parser {
     } else if (keyword == "let") {
       statements(rule.let, true);
     } else {
-      statements(keyword == "match" ? rule.match : rule.build, true);
+      statements(keyword == "match" ? rule.match : rule.build, true, keyword == "build");
     }
   }
 
@@ -188,15 +189,18 @@ class Parser {
   }
 
   // `each j:` reaches as far as commas join the statements.
-  void statements(std::vector<Statement>& list, bool assignments) {
+  void statements(std::vector<Statement>& list, bool assignments, bool may_repeat = false) {
     do {
       std::string each;
+      int repeats = 0;
       do {
         if (accept("each")) {
           each = name("a name for the members, such as j");
+          repeats = may_repeat && accept("<") ? bounded_number(1, kMostRepeats) : 0;
           expect(":");
         }
         list.push_back(statement(each, assignments));
+        list.back().repeats = repeats;
       } while (accept(","));
     } while (!at_clause());
   }

@@ -43,6 +43,8 @@ struct Statement {
   // Unused in `where` and `prefer`.
   Expr target;
   Expr value;
+  // The N of `each j < N:`, which repeats a statement of `build` whatever the match.
+  int repeats = 0;
 };
 
 }  // namespace onnxsat::rules

@@ -53,12 +53,12 @@ class Expander {
     std::vector<Statement> result;
     for (const Statement& statement : statements) {
       each_ = statement.each;
-      if (!each_.empty() && choice_.members == 0) {
+      count_ = statement.repeats > 0 ? statement.repeats : choice_.members;
+      if (!each_.empty() && count_ == 0) {
         throw rule_.error_at(statement.value.offset, "'each' needs an 'each' in the match");
       }
       if (each_.empty() && choice_.members == 1) continue;
-      for (member_ = 0; member_ < (each_.empty() ? 1 : choice_.members); ++member_)
-        add(result, statement);
+      for (member_ = 0; member_ < (each_.empty() ? 1 : count_); ++member_) add(result, statement);
     }
     return result;
   }
@@ -112,14 +112,16 @@ class Expander {
     std::vector<Expr> result;
     const bool on_name = !expr.args.empty() && expr.args[0].kind == Kind::name;
     const std::string base = on_name ? expr.args[0].name : "";
-    if (expr.kind == Kind::spread && choice_.run_lengths.contains(base)) {
+    if (expr.kind == Kind::name && expr.name == each_) {
+      result.push_back(whole(member_, expr.offset));
+    } else if (expr.kind == Kind::spread && choice_.run_lengths.contains(base)) {
       for (int i = 0; i < choice_.run_lengths.at(base); ++i) {
         result.push_back(named(fmt::format("{}#{}", base, i), expr.offset));
       }
     } else if (expr.kind == Kind::index && expr.args[1].kind == Kind::star) {
       if (!members_.contains(base))
         throw rule_.error_at(expr.offset, "[*] follows a name that 'each' gives a subscript");
-      for (int i = 0; i < choice_.members; ++i)
+      for (int i = 0; i < members_.at(base); ++i)
         result.push_back(named(fmt::format("{}[{}]", base, i), expr.offset));
     } else if (const auto member =
                    expr.kind == Kind::index && on_name ? subscript(expr) : std::nullopt) {
@@ -137,7 +139,7 @@ class Expander {
   std::optional<std::int64_t> subscript(const Expr& indexed) {
     const Expr& index = indexed.args[1];
     if (index.kind == Kind::name && !each_.empty() && index.name == each_) {
-      members_.insert(indexed.args[0].name);
+      members_[indexed.args[0].name] = count_;
       return member_;
     }
     if (index.kind == Kind::integer && members_.contains(indexed.args[0].name))
@@ -202,7 +204,9 @@ class Expander {
   bool matching_ = false;
   std::string each_;
   int member_ = 0;
-  std::set<std::string> members_;
+  int count_ = 0;
+  // The names that have a subscript, with how many of each there are.
+  std::map<std::string, int> members_;
   std::set<std::string> bundled_;
 };
 
