@@ -13,6 +13,7 @@
 #include "frontend/lower.h"
 #include "io/error.h"
 #include "io/wording.h"
+#include "runtime/isolation.h"
 #include "runtime/session.h"
 
 namespace onnxsat::verify {
@@ -55,6 +56,29 @@ Run run_in_runtime(const std::optional<Model>& model, const runtime::NamedTensor
   } catch (const Error& error) {
     return {on_failure, error.cause()};
   }
+}
+
+bool divides_integers(const tensor::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const tensor::Node& node) {
+    const bool divides = node.op.type == "Div" || node.op.type == "Mod";
+    return divides && std::ranges::any_of(node.inputs, [&](tensor::ValueId id) {
+      return id != tensor::kAbsent && !is_float(graph[id].type.element);
+    });
+  });
+}
+
+// An integer division by zero ends the process. If the definitions rule that out, or a child
+// process survives it, the model is run here. Only a graph with opaque nodes needs the child, and
+// no rule has one, so it never starts beside other threads.
+Run run_with_care(const std::optional<Model>& model, const tensor::Graph& graph, const std::vector<Tensor>& inputs) {
+  const runtime::NamedTensors feed = named(graph, inputs);
+  if (!divides_integers(graph)) return run_in_runtime(model, feed);
+  const Run reference = run_reference(graph, inputs);
+  if (reference.status == Run::Status::done) return run_in_runtime(model, feed);
+  const auto is_opaque = [](const tensor::Node& node) { return node.op.definition == nullptr; };
+  if (std::ranges::none_of(graph.nodes, is_opaque)) return {Run::Status::unable};
+  const auto trial = runtime::run_isolated([&](auto&) { return run_in_runtime(model, feed).complaint; });
+  return trial.crash.empty() ? run_in_runtime(model, feed) : Run{Run::Status::invalid, trial.crash};
 }
 
 bool is_repeatable(const tensor::Graph& graph) {
@@ -137,14 +161,13 @@ class Search {
     if (before.status == Run::Status::done && after.status != Run::Status::unable) {
       return compare_runs(instance.before, before, after, kTolerance);
     }
-    const auto feed = named(instance.before, inputs);
-    const Run first = run_in_runtime(model_of(options_.before, instance.before), feed);
+    const Run first = run_with_care(model_of(options_.before, instance.before), instance.before, inputs);
     if (first.status != Run::Status::done ||
         !std::ranges::all_of(first.outputs, &Tensor::is_finite))
       return std::nullopt;
     if (after.status == Run::Status::invalid)
       return Difference{Obligation::validity, after.complaint};
-    Run second = run_in_runtime(model_of(options_.after, instance.after), feed);
+    Run second = run_with_care(model_of(options_.after, instance.after), instance.after, inputs);
     if (second.status == Run::Status::unable) return std::nullopt;
     // Outputs that are all rounding error have no scale of their own; the inputs' is about 1.
     second.largest = 1e6;
@@ -184,7 +207,7 @@ class Search {
     const auto* now = std::get_if<std::int64_t>(&best.sizes.at(symbol));
     if (now == nullptr) return false;
     for (const std::int64_t value :
-         std::set<std::int64_t>{1, 2, *now / 2, *now - *now / 8, *now - 1}) {
+         std::set<std::int64_t>{1, 2, 3, *now / 2, *now - *now / 8, *now - 2, *now - 1}) {
       if (value >= *now || value < std::max<std::int64_t>(symbol.bounds().least, 1)) continue;
       Assignment sizes = best.sizes;
       sizes[symbol] = value;
@@ -211,15 +234,15 @@ class Search {
                           .before = model_of(options_.before, instance.before),
                           .after = model_of(options_.after, instance.after),
                           .inputs = named(instance.before, inputs)};
-    const Run before = run_in_runtime(result.before, result.inputs);
-    const Run after = run_in_runtime(result.after, result.inputs);
+    const Run before = run_with_care(result.before, instance.before, inputs);
+    const Run after = run_with_care(result.after, instance.after, inputs);
     const bool is_invalid = difference.obligation == Obligation::validity;
     if (before.status == Run::Status::invalid) return std::nullopt;
     if (before.status == Run::Status::unable ||
         (after.status == Run::Status::unable && !is_invalid)) {
       result.confirmation = "computed from the operators' definitions; ONNX Runtime cannot run it";
     } else if (after.status != Run::Status::done) {
-      result.confirmation = "ONNX Runtime runs the first and not the second";
+      result.confirmation = after.status == Run::Status::unable && after.complaint.empty() ? "ONNX Runtime runs the first; the second could crash it" : "ONNX Runtime runs the first and not the second";
     } else if (compare_runs(instance.before, before, after, kTolerance / 2)) {
       result.confirmation = "ONNX Runtime gives different results";
     } else if (is_invalid) {

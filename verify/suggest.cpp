@@ -18,6 +18,7 @@ using tensor::Claim;
 
 constexpr std::size_t kSamples = 160;
 constexpr std::size_t kMostPoints = 256;
+constexpr std::size_t kFewSymbols = 4;
 constexpr int kMostConditions = 4;
 constexpr int kMostProofs = 12;
 constexpr int kMostSteps = 200'000;
@@ -77,6 +78,16 @@ Terms simple_conditions(const Setting& setting) {
   return conditions;
 }
 
+// Drawn sizes are mostly 1 and 2, which would flatter a guard that allows nothing else.
+void widen(const Setting& setting, Assignment& sizes, Random& random) {
+  for (auto& [symbol, value] : sizes) {
+    if (symbol.sort() != Sort::integer) continue;
+    const tensor::Scalar drawn = value;
+    value = std::get<std::int64_t>(drawn) + static_cast<std::int64_t>(random() % 8);
+    if (!meets_facts(setting, sizes)) value = drawn;
+  }
+}
+
 class GuardSearch {
  public:
   GuardSearch(const Claim& claim, const Counterexample& counterexample) : claim_(claim) {
@@ -87,8 +98,8 @@ class GuardSearch {
     Random random(0);
     std::vector<Assignment> drawn;
     for (std::size_t i = 0; i < kSamples; ++i) {
-      const auto sizes = draw_sizes(setting, random);
-      if (!sizes) break;
+      auto sizes = draw_sizes(setting, random); if (!sizes) break;
+if (i % 2 == 1 && sizes->size() <= kFewSymbols) widen(setting, *sizes, random);
       if (std::ranges::contains(drawn, *sizes)) continue;
       drawn.push_back(*sizes);
       if (const auto differs = differs_at(setting, *sizes))
@@ -174,7 +185,10 @@ class GuardSearch {
 // A fact about one input's elements that is enough. `relate` compares an element with a number.
 std::optional<std::string> suggest_fact(const Claim& claim, Term (*relate)(Term, Term),
                                         int number) {
-  for (std::size_t input = claim.before.inputs.size(); input-- > 0;) {
+  // The first input is mostly the data, so it comes last, and is not asked to be one number.
+  const std::size_t count = claim.before.inputs.size();
+  for (std::size_t place = 1; place < count + (relate == tensor::equal ? 0 : 1); ++place) {
+  const std::size_t input = place % count;
     const Sort sort = sort_of(claim.before[claim.before.inputs[input]].type.element);
     if (sort == Sort::boolean) continue;
     Claim guarded = claim;

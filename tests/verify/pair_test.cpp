@@ -159,6 +159,15 @@ TEST(Pair, RandomOperatorsAreNotFunctions) {
   EXPECT_EQ(prove_text("float[N] X", twice, "Y = Sub(X, X)").verdict, Verdict::unknown);
 }
 
+TEST(Pair, SurvivesAnIntegerDivisionByZero) {
+  const std::string cast = " Y = Cast <to = 1> (T)";
+  for (const std::string start : {"S = Identity(A)", "S = Sign(A)"}) {
+    const PairProof proof = prove_text("int64[N] A, int64[N] D", start + " T = Identity(S)" + cast,
+                                       start + " M = Mul(S, D) T = Div(M, D)" + cast, {.suggest = false});
+    EXPECT_EQ(proof.counterexample.value().obligation, "validity");
+  }
+}
+
 TEST(Pair, InfinitiesDoNotCancel) {
   const std::string masked = "I = Constant <value_float = inf> () T = Add(X, I) Y = Sub(T, I)";
   EXPECT_NE(prove_text("float[N] X", "Y = Identity(X)", masked).verdict, Verdict::proved);
