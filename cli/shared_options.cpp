@@ -6,11 +6,13 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <ranges>
+#include <utility>
 
 #include "cost/timer.h"
 #include "frontend/model_file.h"
 #include "io/wording.h"
 #include "runtime/npz.h"
+#include "verify/rule_proof.h"
 
 namespace onnxsat::cli {
 namespace {
@@ -89,6 +91,7 @@ void SearchOptions::declare(Parser& parser) {
   parser.choice("--initializers", {"auto", "constant", "overridable"}, initializers_,
                 "What becomes of initializers that are also inputs (default auto)");
   parser.section("Rules");
+  parser.texts("--rules", "FILE", rule_files_, "Add these rules, which are proved first");
   parser.texts("--disable", "GROUP", switches_.disable, "Leave out a group, a rule, or all");
   parser.texts("--enable", "GROUP", switches_.enable, "Use a group or a rule, even if disabled");
   parser.flag("--fast-math", switches_.fast_math, "Allow rules that hide a NaN or an infinity");
@@ -120,7 +123,14 @@ optimizer::Options SearchOptions::options(Console& console) {
   switches_.enable = split_at_commas(switches_.enable);
   switches_.disable = split_at_commas(switches_.disable);
   optimizer::Options options;
-  options.rules = optimizer::select_rules(switches_);
+  for (const std::string& path : std::exchange(rule_files_, {})) {
+    std::vector<rules::Rule> read = rules::read_rules(path);
+    console.progress("proving " + io::printable(path));
+    verify::require_proved(read);
+    std::ranges::move(read, std::back_inserter(own_rules_));
+  }
+  options.rules = optimizer::select_rules(switches_, own_rules_);
+  options.oracle = &oracle_;
   options.dialect = {static_cast<int>(opset_.value_or(0)), runtime_ops_};
   if (initializers_ == "constant") options.initializers = frontend::Initializers::constant;
   if (initializers_ == "overridable") options.initializers = frontend::Initializers::overridable;

@@ -10,6 +10,7 @@
 #include "cli/command_line.h"
 #include "optimizer/options.h"
 #include "optimizer/rule_set.h"
+#include "verify/guard_solver.h"
 #include "verify/numeric_check.h"
 
 namespace onnxsat::cli {
@@ -51,6 +52,9 @@ class SearchOptions {
 
  private:
   optimizer::RuleSwitches switches_;
+  std::vector<std::string> rule_files_;
+  std::vector<rules::Rule> own_rules_;
+  verify::GuardSolver oracle_;
   std::vector<std::string> input_shapes_;
   std::string initializers_ = "auto";
   std::string objective_ = "latency";

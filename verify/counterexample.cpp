@@ -62,22 +62,24 @@ bool divides_integers(const tensor::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const tensor::Node& node) {
     const bool divides = node.op.type == "Div" || node.op.type == "Mod";
     return divides && std::ranges::any_of(node.inputs, [&](tensor::ValueId id) {
-      return id != tensor::kAbsent && !is_float(graph[id].type.element);
-    });
+             return id != tensor::kAbsent && !is_float(graph[id].type.element);
+           });
   });
 }
 
 // An integer division by zero ends the process. If the definitions rule that out, or a child
 // process survives it, the model is run here. Only a graph with opaque nodes needs the child, and
 // no rule has one, so it never starts beside other threads.
-Run run_with_care(const std::optional<Model>& model, const tensor::Graph& graph, const std::vector<Tensor>& inputs) {
+Run run_with_care(const std::optional<Model>& model, const tensor::Graph& graph,
+                  const std::vector<Tensor>& inputs) {
   const runtime::NamedTensors feed = named(graph, inputs);
   if (!divides_integers(graph)) return run_in_runtime(model, feed);
   const Run reference = run_reference(graph, inputs);
   if (reference.status == Run::Status::done) return run_in_runtime(model, feed);
   const auto is_opaque = [](const tensor::Node& node) { return node.op.definition == nullptr; };
   if (std::ranges::none_of(graph.nodes, is_opaque)) return {Run::Status::unable};
-  const auto trial = runtime::run_isolated([&](auto&) { return run_in_runtime(model, feed).complaint; });
+  const auto trial =
+      runtime::run_isolated([&](auto&) { return run_in_runtime(model, feed).complaint; });
   return trial.crash.empty() ? run_in_runtime(model, feed) : Run{Run::Status::invalid, trial.crash};
 }
 
@@ -161,7 +163,8 @@ class Search {
     if (before.status == Run::Status::done && after.status != Run::Status::unable) {
       return compare_runs(instance.before, before, after, kTolerance);
     }
-    const Run first = run_with_care(model_of(options_.before, instance.before), instance.before, inputs);
+    const Run first =
+        run_with_care(model_of(options_.before, instance.before), instance.before, inputs);
     if (first.status != Run::Status::done ||
         !std::ranges::all_of(first.outputs, &Tensor::is_finite))
       return std::nullopt;
@@ -242,7 +245,9 @@ class Search {
         (after.status == Run::Status::unable && !is_invalid)) {
       result.confirmation = "computed from the operators' definitions; ONNX Runtime cannot run it";
     } else if (after.status != Run::Status::done) {
-      result.confirmation = after.status == Run::Status::unable && after.complaint.empty() ? "ONNX Runtime runs the first; the second could crash it" : "ONNX Runtime runs the first and not the second";
+      result.confirmation = after.status == Run::Status::unable && after.complaint.empty()
+                                ? "ONNX Runtime runs the first; the second could crash it"
+                                : "ONNX Runtime runs the first and not the second";
     } else if (compare_runs(instance.before, before, after, kTolerance / 2)) {
       result.confirmation = "ONNX Runtime gives different results";
     } else if (is_invalid) {

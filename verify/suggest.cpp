@@ -98,8 +98,9 @@ class GuardSearch {
     Random random(0);
     std::vector<Assignment> drawn;
     for (std::size_t i = 0; i < kSamples; ++i) {
-      auto sizes = draw_sizes(setting, random); if (!sizes) break;
-if (i % 2 == 1 && sizes->size() <= kFewSymbols) widen(setting, *sizes, random);
+      auto sizes = draw_sizes(setting, random);
+      if (!sizes) break;
+      if (i % 2 == 1 && sizes->size() <= kFewSymbols) widen(setting, *sizes, random);
       if (std::ranges::contains(drawn, *sizes)) continue;
       drawn.push_back(*sizes);
       if (const auto differs = differs_at(setting, *sizes))
@@ -188,7 +189,7 @@ std::optional<std::string> suggest_fact(const Claim& claim, Term (*relate)(Term,
   // The first input is mostly the data, so it comes last, and is not asked to be one number.
   const std::size_t count = claim.before.inputs.size();
   for (std::size_t place = 1; place < count + (relate == tensor::equal ? 0 : 1); ++place) {
-  const std::size_t input = place % count;
+    const std::size_t input = place % count;
     const Sort sort = sort_of(claim.before[claim.before.inputs[input]].type.element);
     if (sort == Sort::boolean) continue;
     Claim guarded = claim;

@@ -162,8 +162,9 @@ TEST(Pair, RandomOperatorsAreNotFunctions) {
 TEST(Pair, SurvivesAnIntegerDivisionByZero) {
   const std::string cast = " Y = Cast <to = 1> (T)";
   for (const std::string start : {"S = Identity(A)", "S = Sign(A)"}) {
-    const PairProof proof = prove_text("int64[N] A, int64[N] D", start + " T = Identity(S)" + cast,
-                                       start + " M = Mul(S, D) T = Div(M, D)" + cast, {.suggest = false});
+    const PairProof proof =
+        prove_text("int64[N] A, int64[N] D", start + " T = Identity(S)" + cast,
+                   start + " M = Mul(S, D) T = Div(M, D)" + cast, {.suggest = false});
     EXPECT_EQ(proof.counterexample.value().obligation, "validity");
   }
 }

@@ -102,7 +102,8 @@ TEST(GuardSolver, GivesSizesThatMeetTheFactsAndBreakTheGuard) {
 
 // How a claim fares in ONNX Runtime at drawn sizes: nothing if its left side cannot be run there,
 // and else the difference, which is empty if there is none.
-std::optional<std::string> try_in_runtime(const tensor::Claim& claim, DataStyle style, bool allow_empty, Random& random) {
+std::optional<std::string> try_in_runtime(const tensor::Claim& claim, DataStyle style,
+                                          bool allow_empty, Random& random) {
   const Setting setting(claim, 0);
   const auto sizes = draw_sizes(setting, random);
   if (!sizes) return std::nullopt;
@@ -119,7 +120,8 @@ std::optional<std::string> try_in_runtime(const tensor::Claim& claim, DataStyle 
   for (std::size_t i = 0; i < inputs->size(); ++i) {
     // Its kernels take empty tensors unevenly, and half precision rounds too much to compare.
     const tensor::Tensor& input = (*inputs)[i];
-    if ((input.count() == 0 && !allow_empty) || (is_float(input.element()) && bits_of(input.element()) == 16))
+    if ((input.count() == 0 && !allow_empty) ||
+        (is_float(input.element()) && bits_of(input.element()) == 16))
       return std::nullopt;
     feed.emplace(instance.before[instance.before.inputs[i]].name, input);
   }
@@ -152,8 +154,9 @@ TEST(BuiltinRules, AgreeWithOnnxRuntimeOnDrawnShapesAndData) {
     int runs = 0;
     for (std::size_t draw = 0; draw < 400 && runs < 4 && !claims.empty(); ++draw) {
       const tensor::Claim& claim = claims[draw % claims.size()];
-      const auto difference = try_in_runtime(
-          claim, random() % 2 == 0 ? DataStyle::ordinary : DataStyle::positive, draw >= 200, random);
+      const auto difference =
+          try_in_runtime(claim, random() % 2 == 0 ? DataStyle::ordinary : DataStyle::positive,
+                         draw >= 200, random);
       EXPECT_EQ(difference.value_or(""), "") << rule.name << ": " << claim.label;
       runs += difference ? 1 : 0;
     }

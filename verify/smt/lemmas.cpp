@@ -174,10 +174,10 @@ class LemmaWriter {
     state(implies(positive && less(a, b), at_most((a + 1) * scale, b * scale)));
     state(implies(positive && less(b, a), at_most((b + 1) * scale, a * scale)));
     if (scale.bounds().least < 0) {
-  state(implies(!positive && less(a, b), at_most(b * scale, (a + 1) * scale)));
-  state(implies(!positive && less(b, a), at_most(a * scale, (b + 1) * scale)));
-}
-// A count that is rounded up is a quotient plus 1.
+      state(implies(!positive && less(a, b), at_most(b * scale, (a + 1) * scale)));
+      state(implies(!positive && less(b, a), at_most(a * scale, (b + 1) * scale)));
+    }
+    // A count that is rounded up is a quotient plus 1.
     for (const auto& [x, y] : {std::pair(a, b), std::pair(b, a)}) {
       if (y.kind() != TermKind::floor_div || x.as_integer()) continue;
       state(implies(positive && at_most(x, y + 1), at_most(x * scale, (y + 1) * scale)));
