@@ -143,7 +143,8 @@ void add_products(List& list) {
         {2, 512, 512},           {4, 512, 512},    {8, 512, 256},    {8, 768, 768},
         {16, 256, 256},          {32, 512, 512},   {64, 256, 256},   {64, 512, 64},
         {128, 768, 768},         {128, 384, 1536}, {128, 1536, 384}, {128, 384, 16},
-        {128, 16, 384},          {128, 768, 2},    {2048, 96, 96},   {1024, 32, 256}}) {
+        {128, 16, 384},          {128, 768, 2},    {2048, 96, 96},   {1024, 32, 256},
+        {256, 512, 16},          {256, 512, 48},   {32, 512, 16},    {32, 512, 48}}) {
     const std::string inputs = format("float[{0},{1}] x, float[{1},{2}] w, float[{2}] wb", m, k, n);
     list.push_back({inputs, "y = MatMul(x, w)"});
     if (m * k % 3 != 0) list.push_back({inputs, "y = Gemm(x, w, wb)"});
@@ -173,9 +174,9 @@ void add_products(List& list) {
     list.push_back({format("float[12,64,128] x, float[12,64,{}] z", other),
                     "t = Transpose<perm=[0,2,1]>(x) y = MatMul(t, z)"});
   }
-  for (const int rows : {1, 4, 16, 64}) {
+  for (const int rows : {1, 6, 36}) {
     list.push_back(
-        with_cold_weights(format("{},1024", rows), "1024,1024", 20, "{1} = MatMul({0}, w{2})"));
+        with_cold_weights(format("{},1024", rows), "1024,1024", 32, "{1} = MatMul({0}, w{2})"));
   }
 }
 
@@ -299,12 +300,12 @@ void add_movements(List& list) {
                       "y = RoiAlign<output_height=7, output_width=7, sampling_ratio=2>(x, r, b)"});
 }
 
-// Scales the constants of products so that a chain of them neither grows nor vanishes.
-tensor::Tensor sample_floats(const tensor::Tensor::Sizes& sizes, float scale) {
+// Weights need seeds of their own, since equal constants are stored once.
+tensor::Tensor sample_floats(const tensor::Tensor::Sizes& sizes, float scale, std::size_t seed) {
   constexpr std::size_t kPeriod = 4099;
   std::size_t count = 1;
   for (const std::int64_t size : sizes) count *= static_cast<std::size_t>(size);
-  std::minstd_rand random(static_cast<unsigned>(count));
+  std::minstd_rand random(seed + 1);
   std::vector<float> period(std::min(count, kPeriod));
   for (float& number : period) number = scale * (0.5F + static_cast<float>(random() % 1024) / 1024);
   std::string bytes(count * sizeof(float), '\0');
@@ -330,7 +331,7 @@ std::vector<Benchmark> benchmarks() {
 
 tensor::Tensor sample_tensor(tensor::ElementType element, const tensor::Tensor::Sizes& sizes,
                              std::int64_t limit) {
-  if (element == tensor::ElementType::float32) return sample_floats(sizes, 1);
+  if (element == tensor::ElementType::float32) return sample_floats(sizes, 1, 0);
   std::size_t count = 1;
   for (const std::int64_t size : sizes) count *= static_cast<std::size_t>(size);
   std::vector<tensor::Scalar> values;
@@ -354,7 +355,8 @@ Trial build_trial(const Benchmark& benchmark) {
       float fan_in = 1;
       for (std::size_t axis = 1; axis < sizes.size(); ++axis)
         fan_in *= static_cast<float>(sizes[axis]);
-      value.data = sample_floats(sizes, 1 / fan_in);
+      // So that a chain of products neither grows nor vanishes.
+      value.data = sample_floats(sizes, 1 / fan_in, index_of(input));
     } else {
       graph.inputs.push_back(input);
       trial.inputs.emplace(value.name, sample_tensor(value.type.element, sizes, kIndexLimit));

@@ -99,13 +99,15 @@ double median_microseconds(const Trial& trial) {
   return std::max(samples[kSamples / 2] * 1e6, 1e-3);
 }
 
-// The best of several passes, since a disturbance lasts longer than one benchmark.
+// Kernels are compared by their best pass, since a disturbance lasts longer than one benchmark. All
+// are then slowed by as much as a usual pass is, for that is the machine that a model will meet.
 std::vector<Observation> observe(const std::vector<Benchmark>& list,
                                  const std::shared_ptr<const Profile>& profile,
                                  const CalibrationOptions& options) {
   const auto deadline =
       std::chrono::steady_clock::now() + std::chrono::duration<double>(options.seconds);
   std::vector<Observation> observations;
+  std::vector<double> times;
   for (std::size_t done = 0; done < kPasses * list.size(); ++done) {
     if (done >= list.size() && std::chrono::steady_clock::now() > deadline) break;
     if (options.progress) options.progress(done, kPasses * list.size());
@@ -115,8 +117,13 @@ std::vector<Observation> observe(const std::vector<Benchmark>& list,
       observations.push_back({usage_of(trial, {profile, benchmark.opset}), INFINITY});
     }
     double& least = observations[done % list.size()].microseconds;
-    least = std::min(least, median_microseconds(trial));
+    least = std::min(least, times.emplace_back(median_microseconds(trial)));
   }
+  for (std::size_t done = 0; done < times.size(); ++done) {
+    times[done] /= observations[done % list.size()].microseconds;
+  }
+  std::ranges::sort(times);
+  for (Observation& observation : observations) observation.microseconds *= times[times.size() / 2];
   return observations;
 }
 

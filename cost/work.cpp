@@ -86,7 +86,9 @@ double opaque_steps(const std::string& type, SizedOperands operands, const Sized
     return result.count * depth;
   }
   if (type.contains("LSTM") || type == "GRU" || type == "RNN") {
-    return rows * (second.count + matrices[std::min<std::size_t>(2, matrices.size() - 1)]->count);
+    // Its input's shape is often lost, but its weights say how long a row is.
+    const double steps = first.count / size_at(second, second.sizes.size() - 1);
+    return steps * (second.count + matrices[std::min<std::size_t>(2, matrices.size() - 1)]->count);
   }
   if (type.contains("Attention")) {
     const bool projects = second.constant;

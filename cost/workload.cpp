@@ -34,19 +34,21 @@ std::int64_t guess_input_size(const std::string& name, std::size_t axis, std::si
   return kAssumedLength;
 }
 
-// For a size that depends on data, or that inference lost.
-std::int64_t guess_computed_size(const SizedTensor& operand, std::size_t axis, std::size_t rank) {
-  const bool selects = operand.type->element == tensor::ElementType::boolean;
-  if (operand.sizes.size() == rank && !selects) return operand.sizes[axis];
-  return static_cast<std::int64_t>(std::clamp<double>(operand.count, 1, kAssumedSelectionSize));
-}
-
 double count_of(const std::vector<std::int64_t>& sizes) {
   double count = 1;
   for (const std::int64_t size : sizes) {
     count = std::min(count * static_cast<double>(size), kMostElements);
   }
   return count;
+}
+
+// For a size that depends on data, or that inference lost. `before` are the sizes of earlier axes.
+std::int64_t guess_computed_size(const SizedTensor& operand,
+                                 const std::vector<std::int64_t>& before, std::size_t rank) {
+  const bool selects = operand.type->element == tensor::ElementType::boolean;
+  if (operand.sizes.size() == rank && !selects) return operand.sizes[before.size()];
+  const double rest = operand.count / std::max(count_of(before), 1.0);
+  return static_cast<std::int64_t>(std::clamp<double>(rest, 1, kAssumedSelectionSize));
 }
 
 double element_bytes(tensor::ElementType element) {
@@ -146,7 +148,7 @@ std::vector<std::int64_t> Workload::sizes_of(const tensor::TensorType& type,
     for (const tensor::Term symbol : size.as_integer() ? tensor::Terms{} : symbols_of(size)) {
       const std::string& name = symbol.name();
       if (context_->sizes.contains(name) || assumed_.contains(name)) continue;
-      assumed_[name] = operand != nullptr ? guess_computed_size(*operand, sizes.size(), rank)
+      assumed_[name] = operand != nullptr ? guess_computed_size(*operand, sizes, rank)
                                           : guess_input_size(name, sizes.size(), rank);
     }
     const double typical = tensor::to_double(evaluate(size).value_or(std::int64_t{1}));
