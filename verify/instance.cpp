@@ -224,7 +224,9 @@ class Interpreter {
       if (std::isfinite(to_double(value)))
         run_.largest = std::max(run_.largest, std::abs(to_double(value)));
     }
-    run_.undefined |= !values_[id].is_finite() && has_finite_attributes(node.op) &&
+    // The largest of nothing is minus infinity by definition, not by accident.
+    const bool is_maximum = meaning.result(Terms(sizes->size())).kind() == TermKind::maximum;
+    run_.undefined |= !values_[id].is_finite() && !is_maximum && has_finite_attributes(node.op) &&
                       std::ranges::all_of(operands, &Tensor::is_finite);
   }
 
@@ -256,9 +258,10 @@ std::optional<Difference> compare_values(const std::string& name, const Tensor& 
     const bool near =
         is_float(a.element()) && (std::isnan(x) || std::abs(x - y) <= tolerance * scale + floor);
     if (near || a.at(i) == b.at(i)) continue;
-    return Difference{std::isfinite(y) ? Obligation::value : Obligation::definedness,
-                      fmt::format("{}{} is {:.6g} before and {:.6g} after", name,
-                                  index_text(i, a.sizes()), x, y)};
+    return Difference{
+        std::isfinite(y) || !std::isfinite(x) ? Obligation::value : Obligation::definedness,
+        fmt::format("{}{} is {:.6g} before and {:.6g} after", name, index_text(i, a.sizes()), x,
+                    y)};
   }
   return std::nullopt;
 }

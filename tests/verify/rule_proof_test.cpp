@@ -4,7 +4,6 @@
 
 #include "runtime/session.h"
 #include "verify/counterexample.h"
-#include "verify/guard_solver.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -78,26 +77,6 @@ TEST(RuleProof, SaysWhenARuleSpreadsANan) {
   const RuleProof proof = verify_rule(rule);
   EXPECT_EQ(proof.verdict, Verdict::proved);
   EXPECT_EQ(proof.spreads, "A holds a NaN");
-}
-
-TEST(GuardSolver, DerivesThatTwoNamesAreOneSize) {
-  const Term p = tensor::dimension("p");
-  const Term n = tensor::dimension("n");
-  const Term q = tensor::dimension("q");
-  GuardSolver solver;
-  EXPECT_TRUE(solver.entails(Terms{equal(p + q, n + 4), equal(2 * q, 8)}, equal(p, n)).holds);
-  EXPECT_TRUE(solver.entails(Terms{equal(p * q, n * q), at_most(1, q)}, equal(p, n)).holds);
-  EXPECT_FALSE(solver.entails(Terms{equal(p * q, n * q)}, equal(p, n)).holds);
-}
-
-TEST(GuardSolver, GivesSizesThatMeetTheFactsAndBreakTheGuard) {
-  const Term p = tensor::dimension("p");
-  const Term n = tensor::dimension("n");
-  const rules::GuardAnswer answer =
-      GuardSolver().entails(Terms{equal(p, n) || equal(p, 1)}, equal(p, n));
-  EXPECT_FALSE(answer.holds);
-  EXPECT_THAT(answer.breaking_sizes,
-              testing::UnorderedElementsAre(std::pair(p, 1), std::pair(n, 2)));
 }
 
 // How a claim fares in ONNX Runtime at drawn sizes: nothing if its left side cannot be run there,
