@@ -439,6 +439,16 @@ void pool(Emitter& out, const Node& node) {
       node.op.integer("count_include_pad") != 0) {
     out.refuse("ONNX Runtime counts the cells past the padding in this opset");
   }
+  if (node.op.is("AveragePool") && out.opset() >= 19 && node.op.integer("count_include_pad") != 0) {
+    // There it counts cells as if the pads were listed axis by axis.
+    for (std::size_t i = 0; i < kernel.size(); ++i) {
+      const Term right = pads[kernel.size() + i];
+      const Term taken = pads[2 * i + 1];
+      const Term agrees =
+          node.op.integer("ceil_mode") != 0 ? equal(right, taken) : at_most(right, taken);
+      if (!agrees.is_true()) out.refuse("ONNX Runtime miscounts uneven padding in this opset");
+    }
+  }
   for (std::size_t i = 0; i < pads.size(); ++i) {
     if (!less(pads[i], kernel[i % kernel.size()]).is_true()) {
       out.refuse("runtimes refuse a pool whose padding is as large as its kernel");

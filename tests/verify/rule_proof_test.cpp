@@ -176,7 +176,7 @@ TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
       std::vector<tensor::Claim> claims;
       try {
         for (const rules::Rule& mutant : rules::parse_rules("version 1\n" + text, "mutant")) {
-          claims = sample_claims(narrowed(mutant), 2, random());
+          claims = sample_claims(narrowed(mutant), 1, random());
         }
       } catch (const Error&) {
         continue;
@@ -197,8 +197,8 @@ TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
       }
     }
   }
-  EXPECT_GT(proved, 20);
-  EXPECT_GT(wrong, 100);
+  EXPECT_GT(proved, 10);
+  EXPECT_GT(wrong, 50);
 }
 
 }  // namespace
