@@ -4,7 +4,7 @@
 // given a price. The optimum at any price, less the price of the whole budget, is a lower bound
 // (Lagrangian relaxation), and the secant method finds the best price in a few searches. Repeated
 // layers all flip at the same price, so the last answers on either side of the budget are mixed to
-// fill it. If a gap remains, the integer program takes the budget as a row.
+// fill it. If a gap remains, a sweep that counts bytes closes it, guided by the best price.
 
 #include "extract/extract.h"
 
@@ -148,6 +148,7 @@ class Extraction {
   [[nodiscard]] Selection shrink_to_budget(Selection over) const {
     const auto budget = static_cast<double>(problem_.budget.value_or(0));
     double bound = over.lower_bound;
+    ByteBound priced{.least_weight = bound};
     Selection within = start_ ? *start_ : smallest_selection(over);
     Selection best = mix(within, over);
     for (int round = 0; round < kMaxPrices && !limits_.expired(); ++round) {
@@ -156,7 +157,10 @@ class Extraction {
       if (price <= 0 || best.cost - bound <= kRounding * best.cost) break;
       const double line = within.cost + price * static_cast<double>(within.bytes);
       Selection next = minimize(1, price, within, limits_.share(0.25));
-      bound = std::max(bound, next.lower_bound - price * budget);
+      if (next.lower_bound - price * budget > bound) {
+        bound = next.lower_bound - price * budget;
+        priced = {price, next.lower_bound};
+      }
       const double value = next.cost + price * static_cast<double>(next.bytes);
       (fits(next) ? within : over) = std::move(next);
       Selection filled = mix(within, over);
@@ -164,7 +168,7 @@ class Extraction {
       if (value >= line * (1 - kRounding)) break;
     }
     best.lower_bound = bound;
-    return is_worth_branching(best) ? branch_on_budget(best) : best;
+    return is_worth_branching(best) ? branch_on_budget(best, priced) : best;
   }
 
   [[nodiscard]] Selection smallest_selection(const Selection& known) const {
@@ -180,11 +184,12 @@ class Extraction {
     return limits_.timed() || problem_.nodes.size() < kLargeProblem || best.gap() > kCloseEnough;
   }
 
-  [[nodiscard]] Selection branch_on_budget(const Selection& known) const {
+  [[nodiscard]] Selection branch_on_budget(const Selection& known, ByteBound priced) const {
     const Pricing pricing = price_problem(problem_, node_costs(1, 0), known.cost, true);
     Progress progress{.best = trim(pricing.graph, known.choices)};
     progress.raise_bound(static_cast<std::int64_t>(known.lower_bound / pricing.tick));
-    progress = solve_within(pricing.graph, problem_.budget.value_or(0), progress, limits_);
+    priced = {priced.byte_price / pricing.tick, priced.least_weight / pricing.tick};
+    progress = solve_within(pricing.graph, problem_.budget.value_or(0), priced, progress, limits_);
     Selection selection = evaluate(problem_, progress.best.choices);
     selection.lower_bound =
         std::max(known.lower_bound, selection.cost - open_cost(progress, pricing));

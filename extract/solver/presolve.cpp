@@ -6,7 +6,8 @@
 //   3. drops nodes that have their own class as a prerequisite, and dominated nodes;
 //   4. makes the prerequisites of roots into roots. A root is paid for whoever uses it, so an edge
 //      to it matters only if it could close a cycle; the other edges go;
-//   5. folds a class with one node into its only user.
+//   5. merges classes with one node that have the same users, and folds such a class into its
+//      only user. Together these collapse a fan that parts and rejoins.
 // Each step makes work for the others, so rounds repeat while the graph shrinks.
 
 #include "extract/solver/presolve.h"
@@ -14,6 +15,7 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -154,6 +156,7 @@ class Presolver {
     reindex();
     add_forced_roots(prerequisites);
     drop_edges_to_roots();
+    merge_twins();
     fold_private_classes();
     settle_lone_roots();
   }
@@ -238,6 +241,32 @@ class Presolver {
       std::erase_if(node.children, [&](ClassId child) {
         return is_root_[child] && components.of[child] != components.of[node.owner];
       });
+    }
+    reindex();
+  }
+
+  // Classes without a choice that have the same users are needed together or not at all.
+  void merge_twins() {
+    std::map<std::vector<NodeId>, ClassId> first_with_users;
+    std::vector<bool> merged(graph_.class_count());
+    std::vector<std::pair<NodeId, NodeId>> twins;
+    for (ClassId id = 0; id < merged.size(); ++id) {
+      if (is_root_[id] || graph_.members[id].size() != 1 || graph_.users[id].size() < 2) continue;
+      const auto [entry, is_new] = first_with_users.try_emplace(graph_.users[id], id);
+      if (is_new) continue;
+      merged[id] = true;
+      twins.emplace_back(graph_.members[entry->second][0], graph_.members[id][0]);
+    }
+    if (twins.empty()) return;
+    for (const auto& [kept, twin] : twins) {
+      graph_.nodes[kept].price += graph_.nodes[twin].price;
+      graph_.nodes[kept].children.append_range(graph_.nodes[twin].children);
+      settle(graph_.nodes[twin].owner);
+    }
+    for (PricedNode& node : graph_.nodes) {
+      if (node.removed) continue;
+      std::erase_if(node.children, [&](ClassId child) { return merged[child]; });
+      sort_unique(node.children);
     }
     reindex();
   }

@@ -8,6 +8,7 @@
 #include <map>
 #include <utility>
 
+#include "extract/solver/budget_sweep.h"
 #include "extract/solver/crossover.h"
 #include "extract/solver/greedy.h"
 #include "extract/solver/integer_program.h"
@@ -25,6 +26,12 @@ constexpr std::uint32_t kMostOperators = 1 << 12;
 constexpr double kNegligibleGap = 5e-4;
 // The largest graph to search whole under a budget, unless there is a time limit to use up.
 constexpr double kLargestKnapsack = 4000;
+// For all the sweeps under a budget together. A step takes a few nanoseconds.
+constexpr double kBudgetSteps = 4e8;
+constexpr double kTimedBudgetSteps = 2e9;
+constexpr double kThinning = 2e-4;
+constexpr double kFirstSlack = 2e-3;
+constexpr double kSlackGrowth = 4;
 
 std::vector<std::int64_t> fingerprint(const PricedGraph& graph) {
   std::vector<std::int64_t> key = {std::ssize(graph.roots)};
@@ -86,6 +93,40 @@ void copy_choices(const PricedGraph& graph, const Region& region, const Choices&
   }
 }
 
+// A selection that fits and beats the best is heavier than the lightest by less than the gap to the
+// Lagrangian bound, so that much slack gives a proof. Less is tried first: it is quick, and what it
+// finds shrinks the gap. `whole` is the cost of the whole problem, of which the graph is a part.
+void sweep_with_rising_slack(const PricedGraph& graph, std::int64_t budget, ByteBound known,
+                             double whole, const Limits& limits, Progress& progress) {
+  const SweepPlan plan = plan_sweep(graph);
+  const double floor = known.least_weight - known.byte_price * static_cast<double>(budget);
+  BudgetSearch search{.budget = budget,
+                      .byte_price = known.byte_price,
+                      .tolerance = static_cast<std::int64_t>(kThinning * whole)};
+  std::int64_t steps = limits.scaled(limits.timed() ? kTimedBudgetSteps : kBudgetSteps);
+  for (double slack = 1 + kFirstSlack * whole;; slack *= kSlackGrowth) {
+    const double gap = static_cast<double>(progress.best.price.ticks) - floor + 1;
+    search.slack = gap < 2 * slack ? gap : slack;
+    std::optional<BudgetAnswer> answer = sweep_within(plan, search, limits, steps);
+    if (!answer) return;
+    if (answer->best) {
+      answer->best->choices.resize(graph.class_count());
+      progress.offer(std::move(*answer->best));
+    }
+    const auto beyond = static_cast<std::int64_t>(floor + search.slack);
+    progress.raise_bound(std::min(answer->bound, beyond));
+    if (search.slack >= gap || beyond >= progress.best.price.ticks - search.tolerance) return;
+  }
+}
+
+bool is_worth_branching(const PricedGraph& graph, const Progress& progress, double whole,
+                        const Limits& limits) {
+  if (progress.solved() || limits.expired()) return false;
+  if (limits.timed()) return true;
+  return static_cast<double>(progress.best.price.ticks - progress.bound) > kNegligibleGap * whole &&
+         std::cmp_less_equal(graph.size(), limits.scaled(kLargestKnapsack));
+}
+
 }  // namespace
 
 Pricing price_problem(const Problem& problem, std::span<const double> costs, double ceiling,
@@ -139,17 +180,22 @@ Progress solve(const PricedGraph& graph, const Choices& known, Solvers solvers,
   return progress;
 }
 
-Progress solve_within(const PricedGraph& graph, std::int64_t budget, Progress progress,
-                      const Limits& limits) {
+Progress solve_within(const PricedGraph& graph, std::int64_t budget, ByteBound known,
+                      Progress progress, const Limits& limits) {
   const Presolved presolved = presolve(graph, Split::kOneRegion);
   Choices choices = settled_choices(graph, presolved);
   Progress part{.best = {.price = progress.best.price - presolved.settled_price}};
   part.raise_bound(progress.bound - presolved.settled_price.ticks);
+  const Price& settled = presolved.settled_price;
+  const auto whole = static_cast<double>(progress.best.price.ticks);
+  budget -= settled.bytes;
+  known.least_weight -=
+      static_cast<double>(settled.ticks) + known.byte_price * static_cast<double>(settled.bytes);
   for (const Region& region : presolved.regions) {
-    if (!limits.timed() && std::cmp_greater(region.graph.size(), limits.scaled(kLargestKnapsack))) {
-      return progress;
+    sweep_with_rising_slack(region.graph, budget, known, whole, limits.share(0.6), part);
+    if (is_worth_branching(region.graph, part, whole, limits)) {
+      solve_integer_program(region.graph, budget, limits, part);
     }
-    solve_integer_program(region.graph, budget - presolved.settled_price.bytes, limits, part);
     copy_choices(graph, region, part.best.choices, choices);
   }
   if (presolved.regions.empty() || !part.best.choices.empty()) progress.offer(trim(graph, choices));

@@ -26,8 +26,14 @@ enum class Solvers : std::uint8_t { kAll, kAllButSweep, kGreedyOnly };
 Progress solve(const PricedGraph& graph, const Choices& known, Solvers solvers,
                const Limits& limits);
 
+// No selection has fewer ticks than `least_weight` less `byte_price` for each of its bytes.
+struct ByteBound {
+  double byte_price = 0;
+  double least_weight = 0;
+};
+
 // Searches all selections within the budget at once. `progress` holds one of them.
-Progress solve_within(const PricedGraph& graph, std::int64_t budget, Progress progress,
-                      const Limits& limits);
+Progress solve_within(const PricedGraph& graph, std::int64_t budget, ByteBound known,
+                      Progress progress, const Limits& limits);
 
 }  // namespace onnxsat::extract

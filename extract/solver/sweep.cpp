@@ -15,22 +15,16 @@
 #include "extract/solver/sweep.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <functional>
 #include <queue>
 #include <utility>
 
+#include "extract/solver/live_classes.h"
 #include "extract/solver/stretch.h"
 #include "extract/solver/sweep_plan.h"
 
 namespace onnxsat::extract {
 namespace {
-
-// A class holds a slot, a bit in each state, from its first user's component to its own.
-constexpr std::size_t kWords = 4;
-constexpr std::uint32_t kSlots = 64 * kWords;
-constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
 
 constexpr double kMaxStatesBetweenComponents = 200;
 constexpr double kMaxStatesInComponent = 1500;
@@ -40,35 +34,21 @@ constexpr double kStepsPerEdge = 4000;
 constexpr double kLeastSteps = 1.5e6;
 // With fewer states than this, estimating r takes longer than carrying them.
 constexpr std::size_t kFewStates = 6;
-// Dearer than any solution, and safe to sum over all slots.
+// Dearer than any solution.
 constexpr std::int64_t kFar = std::int64_t{1} << 52;
-
-struct SlotSet {
-  std::array<std::uint64_t, kWords> words{};
-
-  void add(std::uint32_t slot) { words[slot / 64] |= std::uint64_t{1} << (slot % 64); }
-  void remove(std::uint32_t slot) { words[slot / 64] &= ~(std::uint64_t{1} << (slot % 64)); }
-  [[nodiscard]] bool has(std::uint32_t slot) const {
-    return ((words[slot / 64] >> (slot % 64)) & 1) != 0;
-  }
-  [[nodiscard]] bool within(const SlotSet& other) const {
-    for (std::size_t i = 0; i < kWords; ++i) {
-      if ((words[i] & ~other.words[i]) != 0) return false;
-    }
-    return true;
-  }
-};
-
-struct Step {
-  std::uint32_t previous = kNone;  // a place in the trail
-  NodeId node = kNoNode;
-};
 
 struct State {
   SlotSet awaited;
   Price price;
-  Step last;
+  Trail::Step last;
 };
+
+std::vector<double> ticks_of(const PricedGraph& graph) {
+  std::vector<double> ticks;
+  ticks.reserve(graph.nodes.size());
+  for (const PricedNode& node : graph.nodes) ticks.push_back(static_cast<double>(node.price.ticks));
+  return ticks;
+}
 
 class Sweep {
  public:
@@ -77,52 +57,36 @@ class Sweep {
         graph_(plan.graph),
         limits_(limits),
         is_root_(graph_.root_flags()),
-        slot_(graph_.class_count(), kNone) {
-    for (std::uint32_t slot = kSlots; slot-- > 0;) free_slots_.push_back(slot);
-  }
+        live_(plan),
+        extras_(graph_, live_, ticks_of(graph_)) {}
 
   std::optional<Progress> run() {
     states_.emplace_back();
     for (std::size_t turn = 0; turn < plan_.turns.size(); ++turn) {
-      if (live_.size() <= kMaxNeck) remember_neck(turn);
+      if (live_.classes().size() <= kMaxNeck) remember_neck(turn);
       const std::vector<ClassId>& component = plan_.turns[turn];
       if (open(component) && cross(component) && narrow()) {
-        close(component);
+        live_.close(component);
         continue;
       }
       turn = next_neck(turn);
       if (!bridge_to(turn)) return std::nullopt;
     }
-    Progress progress{.best = trim(graph_, choices_of(states_.front()))};
+    Progress progress{.best = trim(graph_, trail_.choices(graph_, states_.front().last))};
     progress.raise_bound(states_.front().price.ticks - lost_);
     return progress;
   }
 
  private:
-  bool give_slot(ClassId id) {
-    if (slot_[id] != kNone) return true;
-    if (free_slots_.empty()) return false;
-    slot_[id] = free_slots_.back();
-    free_slots_.pop_back();
-    live_.push_back(id);
-    return true;
-  }
-
   bool open(const std::vector<ClassId>& component) {
+    if (!live_.open(component)) return false;
     for (const ClassId id : component) {
-      const auto has_slot = [&](ClassId child) { return give_slot(child); };
-      if (!give_slot(id) || !std::ranges::all_of(plan_.edges[id], has_slot)) return false;
       steps_left_ += limits_.scaled(kStepsPerEdge) * (1 + std::ssize(plan_.edges[id]));
       if (!is_root_[id]) continue;
-      for (State& state : states_) state.awaited.add(slot_[id]);
+      for (State& state : states_) state.awaited.add(live_.slot(id));
     }
-    recipes_.clear();
+    extras_.forget();
     return true;
-  }
-
-  void close(const std::vector<ClassId>& component) {
-    for (const ClassId id : component) free_slots_.push_back(std::exchange(slot_[id], kNone));
-    std::erase_if(live_, [&](ClassId id) { return slot_[id] == kNone; });
   }
 
   // Steps until no state awaits a class of the component. Leaves the states by rising price.
@@ -148,24 +112,19 @@ class Sweep {
   }
 
   bool expand(const State& state, const std::vector<ClassId>& component) {
-    std::uint32_t previous = kNone;
+    std::optional<std::uint32_t> previous;
     for (const ClassId id : component) {
-      if (!state.awaited.has(slot_[id])) continue;
-      if (previous == kNone) {
-        previous = trail_.size();
-        trail_.push_back(state.last);
-      }
+      if (!state.awaited.has(live_.slot(id))) continue;
+      if (!previous) previous = trail_.keep(state.last);
       for (const NodeId member : graph_.members[id]) {
         const PricedNode& node = graph_.nodes[member];
-        State next{state.awaited, state.price + node.price, {previous, member}};
-        next.awaited.remove(slot_[id]);
-        for (const ClassId child : node.children) next.awaited.add(slot_[child]);
-        reached_.push_back(next);
+        reached_.push_back(
+            {live_.after(state.awaited, node), state.price + node.price, {*previous, member}});
         enqueue(reached_.size() - 1);
         steps_left_ -= 20;
       }
     }
-    return previous != kNone;
+    return previous.has_value();
   }
 
   // Every settled state is at most as dear as this one.
@@ -182,67 +141,15 @@ class Sweep {
   // better one once it is below `enough`.
   std::int64_t least_loss(const State& state, const std::vector<State>& others,
                           std::int64_t enough) {
-    estimate_extras(state.awaited);
+    steps_left_ -= extras_.estimate(state.awaited);
     for (const State& other : others) {
-      std::int64_t loss = other.price.ticks - state.price.ticks;
-      for (std::size_t word = 0; word < kWords && loss < enough; ++word) {
-        std::uint64_t missing = other.awaited.words[word] & ~state.awaited.words[word];
-        for (; missing != 0 && loss < enough; missing &= missing - 1) {
-          loss += extra_[64 * word + std::countr_zero(missing)];
-        }
-      }
+      auto loss = static_cast<double>(other.price.ticks - state.price.ticks);
       steps_left_ -= 2;
-      if (loss < enough) return loss;
+      if (extras_.add_missing(other.awaited, state.awaited, static_cast<double>(enough), loss)) {
+        return static_cast<std::int64_t>(loss);
+      }
     }
     return enough;
-  }
-
-  // For each slot, an upper bound on computing its class from the classes in `given`.
-  void estimate_extras(const SlotSet& given) {
-    if (recipes_.empty()) list_recipes();
-    for (const ClassId id : live_) extra_[slot_[id]] = given.has(slot_[id]) ? 0 : alone_[id];
-    for (int pass = 0; pass < 2; ++pass) {
-      for (const Recipe& recipe : recipes_) {
-        std::int64_t ticks = recipe.ticks;
-        for (std::uint32_t i = recipe.first; i < recipe.end; ++i) ticks += extra_[ingredients_[i]];
-        extra_[recipe.slot] = std::min(extra_[recipe.slot], ticks);
-      }
-    }
-    steps_left_ -= 2 * std::ssize(recipes_) + 2 * std::ssize(ingredients_) + std::ssize(live_);
-  }
-
-  void list_recipes() {
-    if (alone_.empty()) price_alone();
-    ingredients_.clear();
-    std::ranges::sort(live_, std::greater{},
-                      [&](ClassId id) { return std::pair(plan_.turn_of[id], id); });
-    for (const ClassId id : live_) {
-      for (const NodeId member : graph_.members[id]) {
-        const PricedNode& node = graph_.nodes[member];
-        const std::uint32_t first = ingredients_.size();
-        std::int64_t ticks = node.price.ticks;
-        for (const ClassId child : node.children) {
-          if (slot_[child] != kNone) ingredients_.push_back(slot_[child]);
-          if (slot_[child] == kNone) ticks = std::min(ticks + alone_[child], kFar);
-        }
-        steps_left_ -= 1 + std::ssize(node.children);
-        if (ticks >= alone_[id]) ingredients_.resize(first);
-        if (ticks >= alone_[id]) continue;
-        recipes_.push_back(
-            {ticks, slot_[id], first, static_cast<std::uint32_t>(ingredients_.size())});
-      }
-    }
-  }
-
-  void price_alone() {
-    std::vector<double> ticks;
-    ticks.reserve(graph_.nodes.size());
-    for (const PricedNode& node : graph_.nodes) {
-      ticks.push_back(static_cast<double>(node.price.ticks));
-    }
-    for (const double value : derive(graph_, ticks, Combine::kSum).values) {
-      alone_.push_back(static_cast<std::int64_t>(std::min(value, static_cast<double>(kFar))));
-    }
   }
 
   // Drops states, at a rising tolerance, until few enough are left.
@@ -272,9 +179,9 @@ class Sweep {
     steps_left_ = limits_.scaled(kLeastSteps);
     neck_.turn = turn;
     neck_.lost = lost_;
-    neck_.live = live_;
+    neck_.live = live_.classes();
     neck_.slots.clear();
-    for (const ClassId id : live_) neck_.slots.push_back(slot_[id]);
+    for (const ClassId id : neck_.live) neck_.slots.push_back(live_.slot(id));
     neck_.states = states_;
   }
 
@@ -312,17 +219,14 @@ class Sweep {
     const Stretch stretch = stretch_to(last_turn);
     // The subsets of the exits would cost more than solving the whole graph once.
     if (3 * stretch.classes.size() > graph_.class_count()) return false;
-    close(std::vector(live_));
-    for (const ClassId id : stretch.exits) give_slot(id);
+    live_.close(std::vector(live_.classes()));
+    for (const ClassId id : stretch.exits) live_.add(id);
     states_.clear();
     lost_ = neck_.lost;
     for (const Passage& passage : find_passages(graph_, stretch, limits_)) {
       State state{.price = passage.exit.price, .last = neck_.states[passage.entry].last};
-      for (const ClassId id : passage.exit.awaited) state.awaited.add(slot_[id]);
-      for (const NodeId node : passage.nodes) {
-        trail_.push_back(state.last);
-        state.last = {static_cast<std::uint32_t>(trail_.size() - 1), node};
-      }
+      for (const ClassId id : passage.exit.awaited) state.awaited.add(live_.slot(id));
+      for (const NodeId node : passage.nodes) state.last = {trail_.keep(state.last), node};
       states_.push_back(state);
       lost_ = std::max(lost_, std::min(neck_.lost + passage.loss, kFar));
     }
@@ -330,23 +234,6 @@ class Sweep {
     return true;
   }
 
-  // The last step comes first in time, and a class keeps the node that first computes it.
-  [[nodiscard]] Choices choices_of(const State& state) const {
-    Choices choices(graph_.class_count(), kNoNode);
-    for (Step step = state.last; step.node != kNoNode; step = trail_[step.previous]) {
-      NodeId& choice = choices[graph_.nodes[step.node].owner];
-      if (choice == kNoNode) choice = step.node;
-    }
-    return choices;
-  }
-
-  // A node of a class with a slot: its children with slots, and the price of all the rest.
-  struct Recipe {
-    std::int64_t ticks;
-    std::uint32_t slot;
-    std::uint32_t first;  // the range in ingredients_
-    std::uint32_t end;
-  };
   using Entry = std::tuple<std::int64_t, std::int64_t, std::uint32_t>;
 
   // The last place where few classes were live.
@@ -362,21 +249,15 @@ class Sweep {
   const PricedGraph& graph_;
   const Limits& limits_;
   std::vector<bool> is_root_;
-  std::vector<std::uint32_t> slot_;
-  std::vector<std::uint32_t> free_slots_;
-  std::vector<ClassId> live_;  // the classes with a slot
+  LiveClasses live_;
+  Extras<double> extras_;
 
   std::vector<State> states_;
   std::vector<State> reached_;
   std::vector<State> settled_;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue_;
-  std::vector<Step> trail_;
+  Trail trail_;
   Neck neck_;
-
-  std::vector<std::int64_t> alone_;  // by class: its cost as a tree
-  std::vector<Recipe> recipes_;
-  std::vector<std::uint32_t> ingredients_;
-  std::array<std::int64_t, kSlots> extra_{};
 
   std::int64_t lost_ = 0;
   std::int64_t steps_left_ = 0;

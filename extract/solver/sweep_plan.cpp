@@ -47,6 +47,107 @@ std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components&
   return order;
 }
 
+// Reorders the components so that each waits until something below it is due, unless it leaves no
+// more classes live than it found. Parallel branches then open one after the other.
+class LazyOrder {
+ public:
+  LazyOrder(const Adjacency& edges, const Components& components,
+            const std::vector<std::uint32_t>& order)
+      : below_(order.size()),
+        above_(order.size()),
+        waiting_(order.size()),
+        met_(order.size()),
+        done_(order.size()) {
+    for (const std::uint32_t component : order) {
+      for (const ClassId id : components.vertices[component]) {
+        for (const ClassId child : edges[id]) link(component, components.of[child]);
+      }
+    }
+    for (const std::uint32_t component : order) {
+      if (below_[component].empty()) pull(component);
+    }
+  }
+
+  std::vector<std::uint32_t> take() { return std::move(order_); }
+
+ private:
+  void link(std::uint32_t parent, std::uint32_t child) {
+    if (parent == child || (!above_[child].empty() && above_[child].back() == parent)) return;
+    above_[child].push_back(parent);
+    below_[parent].push_back(child);
+    ++waiting_[child];
+  }
+
+  void pull(std::uint32_t target) {
+    std::vector<std::pair<std::uint32_t, std::size_t>> path = {{target, 0}};
+    while (!path.empty()) {
+      const std::uint32_t component = path.back().first;
+      const std::size_t next = path.back().second++;
+      if (!done_[component] && next < above_[component].size()) {
+        path.emplace_back(above_[component][next], 0);
+        continue;
+      }
+      if (!done_[component]) place(component);
+      path.pop_back();
+    }
+  }
+
+  void place(std::uint32_t first) {
+    const auto is_new = [&](std::uint32_t child) { return !met_[child]; };
+    std::vector<std::uint32_t> ready = {first};
+    while (!ready.empty()) {
+      const std::uint32_t component = ready.back();
+      ready.pop_back();
+      if (component != first && std::ranges::count_if(below_[component], is_new) > 1) continue;
+      done_[component] = true;
+      order_.push_back(component);
+      for (const std::uint32_t child : below_[component]) {
+        met_[child] = true;
+        if (--waiting_[child] == 0) ready.push_back(child);
+      }
+    }
+  }
+
+  Adjacency below_;
+  Adjacency above_;
+  std::vector<std::uint32_t> waiting_;  // by component: its parents that are not done
+  std::vector<bool> met_;
+  std::vector<bool> done_;
+  std::vector<std::uint32_t> order_;
+};
+
+// By turn: how many classes are live after it.
+std::vector<std::uint32_t> count_live(const Adjacency& edges, const Components& components,
+                                      const std::vector<std::uint32_t>& order) {
+  std::vector<std::uint32_t> counts;
+  std::vector<bool> met(edges.size());
+  std::uint32_t live = 0;
+  const auto meet = [&](ClassId id) {
+    if (!met[id]) ++live;
+    met[id] = true;
+  };
+  for (const std::uint32_t component : order) {
+    for (const ClassId id : components.vertices[component]) {
+      meet(id);
+      std::ranges::for_each(edges[id], meet);
+    }
+    live -= components.vertices[component].size();
+    counts.push_back(live);
+  }
+  return counts;
+}
+
+std::vector<std::uint32_t> narrowest_order(const Adjacency& edges, const Components& components) {
+  const auto width = [&](const std::vector<std::uint32_t>& order) {
+    double sum = 0;
+    for (const double live : count_live(edges, components, order)) sum += live * live;
+    return sum;
+  };
+  const std::vector<std::uint32_t> eager = sweep_order(edges, components);
+  const std::vector<std::uint32_t> lazy = LazyOrder(edges, components, eager).take();
+  return width(lazy) < width(eager) ? lazy : eager;
+}
+
 bool is_wide(const PricedNode& node) { return !node.removed && node.children.size() > kWideNode; }
 
 // By class: its turn if there were no wide nodes, in which related children are neighbours.
@@ -108,23 +209,11 @@ SweepPlan plan_sweep(const PricedGraph& graph) {
   plan.edges = chain_wide_nodes(plan.graph);
   Components components = strong_components(plan.edges);
   plan.turn_of.resize(plan.edges.size());
-  for (const std::uint32_t component : sweep_order(plan.edges, components)) {
+  const std::vector<std::uint32_t> order = narrowest_order(plan.edges, components);
+  plan.live_after = count_live(plan.edges, components, order);
+  for (const std::uint32_t component : order) {
     for (const ClassId id : components.vertices[component]) plan.turn_of[id] = plan.turns.size();
     plan.turns.push_back(std::move(components.vertices[component]));
-  }
-  std::vector<bool> met(plan.edges.size());
-  std::uint32_t live = 0;
-  const auto meet = [&](ClassId id) {
-    if (!met[id]) ++live;
-    met[id] = true;
-  };
-  for (const auto& turn : plan.turns) {
-    for (const ClassId id : turn) {
-      meet(id);
-      std::ranges::for_each(plan.edges[id], meet);
-    }
-    live -= turn.size();
-    plan.live_after.push_back(live);
   }
   return plan;
 }
