@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "io/wording.h"
-#include "optimizer/rule_set.h"
+#include "rules/rule.h"
 
 namespace onnxsat::cli {
 namespace {
@@ -20,7 +20,7 @@ std::string listing(const std::vector<const Rule*>& listed) {
     rows.push_back({"  " + rule.name,
                     rule.description + (rule.tested.empty() ? "" : " (tested, not proved)")});
     if (i + 1 < listed.size() && listed[i + 1]->group == rule.group) continue;
-    const char* state = optimizer::is_on_by_default(rule) ? "" : " (off by default)";
+    const char* state = rule.fast_math ? " (only with --fast-math)" : "";
     text += fmt::format("{}{}\n{}\n", Console::styled(rule.group, Tone::heading), state,
                         table(rows, "ll"));
     rows.clear();
@@ -53,7 +53,7 @@ class Rules : public Command {
                          {"description", rule->description},
                          {"scope", rule->describe_scope()},
                          {"tested", !rule->tested.empty()},
-                         {"default", optimizer::is_on_by_default(*rule)}});
+                         {"fast_math", rule->fast_math}});
     }
     console.print(names_.empty() ? listing(listed) : texts(listed));
     console.write_json({{"rules", entries}});

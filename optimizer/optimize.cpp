@@ -98,11 +98,13 @@ Optimization::Optimization(Model input, Options options)
   Graph graph = std::move(start.graph);
   options_.context.sizes = std::move(start.sizes);
 
-  const std::int64_t on_disk = frontend::size_on_disk(input_);
+  if (converts_opset_) frontend::decompose(graph, options_.dialect);
+
+ const std::int64_t on_disk = frontend::size_on_disk(input_);
   size_limit_ =
       grown(on_disk > 0 ? std::min(on_disk, before_.bytes) : before_.bytes, options_.max_growth) +
       kSlackBytes;
-  search_ = std::make_unique<Search>(prepare(std::move(graph)), input_, options_,
+  search_ = std::make_unique<Search>(with_optimized_bodies(std::move(graph)), input_, options_,
                                      std::max<std::int64_t>(size_limit_ - before_.bytes, 0));
   search_->run();
   finish();
@@ -110,16 +112,16 @@ Optimization::Optimization(Model input, Options options)
 }
 
 // Bodies are optimized in e-graphs of their own, innermost first.
-Graph Optimization::prepare(Graph graph) {
+Graph Optimization::with_optimized_bodies(Graph graph) {
   for (tensor::Node& node : graph.nodes)
     for_each_body(node.op, [&](Body& body) { body = optimize_body(body); });
-  return converts_opset_ ? spell_out(graph, options_.dialect) : graph;
+  return graph;
 }
 
 Body Optimization::optimize_body(const Body& body) {
   const std::int64_t spare =
       grown(constant_bytes(*body), (options_.max_growth - 1) / 2) + kSlackBytes / 8;
-  Search search(prepare(*body), input_, options_, spare);
+  Search search(with_optimized_bodies(*body), input_, options_, spare);
   search.run();
   Graph best = search.best();
   count_rules(search, rules_used_in_bodies_);

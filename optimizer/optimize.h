@@ -58,7 +58,7 @@ class Optimization {
   void keep_input();
 
  private:
-  tensor::Graph prepare(tensor::Graph graph);
+  tensor::Graph with_optimized_bodies(tensor::Graph graph);
   tensor::Body optimize_body(const tensor::Body& body);
   void finish();
   [[nodiscard]] tensor::Model lowered(tensor::Graph graph) const;

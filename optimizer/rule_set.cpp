@@ -11,8 +11,6 @@ namespace {
 
 using rules::Rule;
 
-constexpr std::string_view kExpansions = "expand";
-
 bool names(const std::vector<std::string>& list, const Rule& rule) {
   return std::ranges::contains(list, rule.group) || std::ranges::contains(list, rule.name);
 }
@@ -33,8 +31,6 @@ void check_names(const std::vector<std::string>& list, std::string_view option,
 
 }  // namespace
 
-bool is_on_by_default(const Rule& rule) { return !rule.fast_math && rule.group != kExpansions; }
-
 std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<const Rule> extra) {
   std::vector<const Rule*> selected;
   for (const Rule& rule : rules::builtin_rules()) selected.push_back(&rule);
@@ -49,20 +45,9 @@ std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<co
           "--enable",
           fmt::format("'{}' may hide a NaN or an infinity; it needs --fast-math", rule->name));
     }
-    if (names(switches.enable, *rule)) return false;
-    if (names(switches.disable, *rule) || std::ranges::contains(switches.disable, "all"))
-      return true;
-    return !rule->fast_math && !is_on_by_default(*rule) &&
-           !std::ranges::contains(switches.enable, "all");
+    if (names(switches.enable, *rule) || std::ranges::contains(switches.enable, "all")) return false;
+    return names(switches.disable, *rule) || std::ranges::contains(switches.disable, "all");
   });
-  return selected;
-}
-
-std::vector<const Rule*> expansion_rules() {
-  std::vector<const Rule*> selected;
-  for (const Rule& rule : rules::builtin_rules()) {
-    if (rule.group == kExpansions) selected.push_back(&rule);
-  }
   return selected;
 }
 

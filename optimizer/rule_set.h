@@ -21,10 +21,4 @@ struct RuleSwitches {
 std::vector<const rules::Rule*> select_rules(const RuleSwitches& switches,
                                              std::span<const rules::Rule> extra = {});
 
-// The built-in rules that spell operators out, for an opset that lacks them.
-std::vector<const rules::Rule*> expansion_rules();
-
-// Whether a rule runs when no switch names it.
-bool is_on_by_default(const rules::Rule& rule);
-
 }  // namespace onnxsat::optimizer

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "optimizer/rule_set.h"
 #include "runtime/fold.h"
 
 namespace onnxsat::optimizer {
@@ -79,6 +78,8 @@ std::optional<double> Search::seconds_left() const {
 void Search::saturate() {
   egraph::RunOptions run;
   run.max_nodes = node_limit_;
+// Only a rule that runs away has more matches than there is room for nodes.
+run.backoff = egraph::Backoff{.match_limit = run.max_nodes + 1};
   run.max_iterations =
       std::max<std::int64_t>(options_.limits.iterations - std::ssize(report_.iterations), 0);
   // Extraction gets the rest.
@@ -160,24 +161,6 @@ tensor::Graph Search::best() {
   }
   adopt(snapshot_->original_choices());
   return realize(selection_.choices).value_or(graph_);
-}
-
-tensor::Graph spell_out(const tensor::Graph& graph, const frontend::Dialect& dialect) {
-  rules::TensorEGraph egraph(graph, tensor::constant_values(graph));
-  rules::Saturator saturator(egraph, expansion_rules());
-  saturator.run({.max_nodes = SIZE_MAX});
-  const rules::Snapshot snapshot(egraph);
-  const Alternatives& alternatives = snapshot.alternatives();
-  const tensor::Terms readable = frontend::readable_sizes(graph);
-  // Expansions lead only away from the graph's own nodes, so any choice is free of cycles.
-  tensor::Choices choices;
-  for (const Alternatives::Value& value : alternatives.values) {
-    const auto found = std::ranges::find_if(value.ways, [&](const Alternatives::Way& way) {
-      return is_expressible(alternatives, way, readable, dialect);
-    });
-    choices.push_back(found == value.ways.end() ? 0 : static_cast<int>(found - value.ways.begin()));
-  }
-  return snapshot.extract(choices, saturator.applications()).graph;
 }
 
 }  // namespace onnxsat::optimizer

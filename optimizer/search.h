@@ -70,7 +70,4 @@ class Search {
 // The bytes of a graph's own constants, without those of its bodies.
 std::int64_t constant_bytes(const tensor::Graph& graph);
 
-// The graph with every operator that the dialect lacks spelled out, where a rule can do that.
-tensor::Graph spell_out(const tensor::Graph& graph, const frontend::Dialect& dialect);
-
 }  // namespace onnxsat::optimizer
