@@ -149,6 +149,87 @@ class GraphBuilder {
   Extracted extracted_;
 };
 
+// Finds the applications that chosen e-nodes rest on. Within an e-class, applications link e-nodes;
+// the shortest chains from the chosen one to the source's are needed, and so is whatever made the
+// e-nodes that those applications matched.
+class Provenance {
+ public:
+  Provenance(const TensorEGraph& graph, std::span<const Application> applications)
+      : graph_(graph),
+        engine_(graph.engine()),
+        applications_(applications),
+        links_(engine_.id_count()),
+        towards_anchor_(engine_.id_count()),
+        anchored_(engine_.id_count()),
+        involved_(engine_.id_count()),
+        used_(applications.size()) {
+    for (std::size_t position = 0; position < applications.size(); ++position) {
+      for (const auto& [root, result] : applications[position].results) {
+        links_[index(engine_.survivor(root))].emplace_back(engine_.survivor(result), position);
+        links_[index(engine_.survivor(result))].emplace_back(engine_.survivor(root), position);
+      }
+    }
+  }
+
+  std::vector<std::size_t> trace(std::vector<NodeId> chosen) {
+    pending_ = std::move(chosen);
+    for (std::size_t next = 0; next < pending_.size(); ++next)
+      involve(engine_.survivor(pending_[next]));  // NOLINT(modernize-loop-convert): it grows
+    std::vector<std::size_t> positions;
+    for (std::size_t position = 0; position < used_.size(); ++position) {
+      if (used_[position]) positions.push_back(position);
+    }
+    return positions;
+  }
+
+ private:
+  struct Link {
+    NodeId other;
+    std::size_t application;
+  };
+
+  void involve(NodeId node) {
+    if (involved_[index(node)]) return;
+    involved_[index(node)] = true;
+    const ClassId eclass = engine_.class_of(node);
+    if (!anchored_[index(eclass)]) anchor(node);
+    if (const auto& link = towards_anchor_[index(node)]) {
+      use(link->application);
+      pending_.push_back(link->other);
+    }
+    const Application* creator = creator_of(node, applications_);
+    if (creator != nullptr && !graph_.fact(eclass).constant) use(creator - applications_.data());
+  }
+
+  // The first e-node of an e-class to be involved is where its chains end.
+  void anchor(NodeId start) {
+    anchored_[index(engine_.class_of(start))] = true;
+    std::vector<NodeId> reached = {start};
+    for (std::size_t next = 0; next < reached.size(); ++next) {
+      const NodeId node = reached[next];
+      if (graph_.is_original(node)) pending_.push_back(node);
+      for (const auto& [other, application] : links_[index(node)]) {
+        if (other == start || towards_anchor_[index(other)]) continue;
+        towards_anchor_[index(other)] = Link{node, application};
+        reached.push_back(other);
+      }
+    }
+  }
+
+  void use(std::size_t application) {
+    if (!used_[application]) pending_.append_range(applications_[application].matched);
+    used_[application] = true;
+  }
+
+  const TensorEGraph& graph_;
+  const egraph::EGraph& engine_;
+  std::span<const Application> applications_;
+  std::vector<std::vector<Link>> links_;
+  std::vector<std::optional<Link>> towards_anchor_;
+  std::vector<bool> anchored_, involved_, used_;
+  std::vector<NodeId> pending_;
+};
+
 }  // namespace
 
 Snapshot::Snapshot(const TensorEGraph& graph)
@@ -224,45 +305,9 @@ Extracted Snapshot::extract(const Choices& choices,
   return GraphBuilder(graph_, nodes(choices), applications).build();
 }
 
-// A new node counts the application that made it, and those that made what that one matched. An
-// application that only equated two nodes counts if it let one of the nodes so far be dropped.
 std::vector<std::size_t> Snapshot::applications_used(
     const Choices& choices, std::span<const Application> applications) const {
-  const egraph::EGraph& engine = graph_.engine();
-  std::vector<bool> kept(engine.id_count());
-  std::vector<bool> involved(engine.id_count());
-  std::vector<bool> involved_classes(engine.id_count());
-  std::vector<bool> used(applications.size());
-  const auto involve = [&](NodeId node) {
-    involved[index(node)] = true;
-    involved_classes[index(engine.class_of(node))] = true;
-  };
-  for (const NodeId node : nodes(choices)) {
-    kept[index(node)] = true;
-    involve(node);
-  }
-  // Latest first, since an application matches only what earlier ones made.
-  for (std::size_t position = applications.size(); position-- > 0;) {
-    const Application& application = applications[position];
-    for (std::uint32_t node = application.first_added; node < application.end_added; ++node) {
-      if (involved[node] && !graph_.fact(ClassId{node}).constant) used[position] = true;
-    }
-    for (const auto& [root, result] : application.results) {
-      const bool only_equates =
-          index(result) < application.first_added || graph_.fact(first_class(result)).constant;
-      const bool reached = graph_.is_original(root) ? involved_classes[index(engine.class_of(root))]
-                                                    : involved[index(root)];
-      const bool goes_on = graph_.is_original(result) || involved[index(result)];
-      if (only_equates && reached && goes_on && !kept[index(engine.survivor(root))])
-        used[position] = true;
-    }
-    if (used[position]) std::ranges::for_each(application.matched, involve);
-  }
-  std::vector<std::size_t> positions;
-  for (std::size_t position = 0; position < used.size(); ++position) {
-    if (used[position]) positions.push_back(position);
-  }
-  return positions;
+  return Provenance(graph_, applications).trace(nodes(choices));
 }
 
 }  // namespace onnxsat::rules
