@@ -26,6 +26,8 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kPasses = 6;
 constexpr int kSamples = 5;
+// The built-in profile also allows for machines whose arithmetic is faster beside their memory.
+constexpr double kCalibratedDetourDoubt = 0.4;
 constexpr double kSampleSeconds = 1e-3;
 // From here on, the probes' spelling is valid.
 constexpr int kOldestProbedOpset = 13;
@@ -177,6 +179,7 @@ std::string processor_name() {
 std::shared_ptr<const Profile> for_trying_out(const Profile& profile) {
   Json json = Json::parse(profile.text);
   json["doubt"] = 0;
+  json["detour_doubt"] = 0;
   if (profile.text == builtin_profile_text("ort-cpu")) probe_runtime(json["let"]);
   return std::make_shared<const Profile>(parse_profile(json.dump(), profile.name));
 }
@@ -184,6 +187,7 @@ std::shared_ptr<const Profile> for_trying_out(const Profile& profile) {
 Calibration calibrate(const CalibrationOptions& options) {
   Json json = Json::parse(load_profile("ort-cpu")->text);
   json["name"] = "ort-cpu, calibrated";
+  json["detour_doubt"] = kCalibratedDetourDoubt;
   json["source"] = fmt::format("Fitted by onnxsat calibrate to ONNX Runtime {} on {}.",
                                runtime::runtime_version(), processor_name());
   probe_runtime(json["let"]);

@@ -297,13 +297,20 @@ class Expander {
     return kPeakWeight * original_time_ * std::pow(share, kPeakPower);
   }
 
+  [[nodiscard]] double doubt(const Candidate& candidate) const {
+    const auto is_known = [&](std::uint32_t value) { return original_readers_[value] > 0; };
+    const bool detour =
+        !is_known(candidate.kernel.result()) && std::ranges::none_of(candidate.inputs, is_known);
+    return detour ? profile_.detour_doubt : profile_.doubt;
+  }
+
   // The node without the children that stand for its computed inputs.
   extract::Node priced_node(const Candidate& candidate, const Placement& placement) {
     const Kernel& kernel = candidate.kernel;
     const Price price = pricer_.price(kernel, placement);
     extract::Node node{.cost = price.time, .original = is_original(kernel, workload_)};
     // The model's error cancels between two kernels that it cannot tell apart.
-    if (!node.original && !familiar_times_.contains(price.time)) node.cost *= 1 + profile_.doubt;
+    if (!node.original && !familiar_times_.contains(price.time)) node.cost *= 1 + doubt(candidate);
     for (const WayId way : kernel.ways) {
       node.cost += kNodeCharge + (workload_.way(way).original ? 0 : kNoveltyCharge);
     }

@@ -131,6 +131,8 @@ struct Profile {
   bool folds_constants = true;
   // The fraction by which a kernel that the input does not have must win.
   double doubt = 0;
+  // The same for one in the middle of a detour: it reads and writes no value that the input has.
+  double detour_doubt = 0;
   RateId run_overhead = 0;
   std::vector<Rate> rates;
   std::vector<Device> devices;

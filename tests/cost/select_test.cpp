@@ -50,6 +50,17 @@ TEST(Selection, ADrawGoesToTheOriginal) {
           .is_taken(target()));
 }
 
+TEST(Selection, ADetourMustWinByMore) {
+  const auto detour_to = [](const std::string& width) {
+    return Rewritten("float[256,256] x, float[256,256] w, float[256," + width + "] w2",
+                     "y = MatMul(x, w) a = Neg(x) b = MatMul(a, w2) "
+                     "r = ReduceSum(b) y_new = Add(x, r)")
+        .is_taken(target());
+  };
+  EXPECT_FALSE(detour_to("192"));
+  EXPECT_TRUE(detour_to("96"));
+}
+
 TEST(Selection, CannotAvoidAFusionThatTheRuntimeForces) {
   const Rewritten model(
       "float[1,32,80,80] x, float[32,32,1,1] w, float[32,32,1,1] w2, float[32,1,1,1] wi",
