@@ -7,6 +7,7 @@
 namespace onnxsat::cli {
 
 std::unique_ptr<Command> optimize_command();
+std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> prove_command();
 std::unique_ptr<Command> verify_command();

@@ -6,6 +6,7 @@ int main(int argc, char** argv) {
   using namespace onnxsat::cli;
   auto commands = std::to_array<CommandEntry>({
       {"optimize", "Write the cheapest equal form of a model", optimize_command()},
+      {"compare", "Run the same rules as ordered passes, beside saturation", compare_command()},
       {"check", "Run two models on the same inputs and compare them", check_command()},
       {"prove", "Decide whether one model can replace another, for all sizes", prove_command()},
       {"verify", "Prove rule files, or the built-in rules", verify_command()},

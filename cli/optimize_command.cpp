@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/explain_options.h"
 #include "cli/shared_options.h"
 #include "cli/summary.h"
 #include "frontend/model_file.h"
@@ -33,11 +34,13 @@ class Optimize : public Command {
     target_.declare(parser);
     parser.flag("--tune", tune_, "Time the best few candidates here, and keep the fastest");
     search_.declare(parser);
+    explain_.declare(parser);
   }
 
   ExitCode run(Console& console) override {
     io::check_writable(output_);
     optimizer::Options options = search_.options(console);
+    explain_.prepare(options);
     console.progress("reading");
     tensor::Model model = search_.read(input_);
     const verify::InputHints hints = inputs_.hints();
@@ -58,8 +61,12 @@ class Optimize : public Command {
     const verify::CheckResult check = run_check(optimization, hints, console);
     const bool failed = check.status == verify::CheckStatus::failed;
     if (!failed) frontend::write_model(optimization.output(), output_);
-    console.summarize(summary_text(optimization, check) + tuning_line(tuning));
     Json result = summary_json(optimization, check);
+    ExplainOptions::Outcome outcome{input_, output_, optimization, check};
+    if (!no_check_) outcome.checking = {hints, search_.fast_math()};
+    if (tuning.kept) outcome.measured = tuning.ratios[*tuning.kept];
+    explain_.show(outcome, console, result);
+    console.summarize(summary_text(optimization, check) + tuning_line(tuning));
     if (tune_)
       result["tuning"] = {{"ratios", tuning.ratios},
                           {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};
@@ -88,6 +95,7 @@ class Optimize : public Command {
   InputOptions inputs_;
   TargetOptions target_;
   SearchOptions search_;
+  ExplainOptions explain_;
 };
 
 }  // namespace

@@ -36,6 +36,8 @@ void append(egraph::RunReport& total, const egraph::RunReport& run) {
   }
 }
 
+}  // namespace
+
 bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& way,
                     std::span<const tensor::Term> readable, const frontend::Dialect& dialect) {
   if (way.op == nullptr || way.op->definition == nullptr) return true;
@@ -44,8 +46,6 @@ bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& w
     types.push_back(alternatives.values[operand].type);
   return frontend::can_express(*way.op, types, readable, dialect);
 }
-
-}  // namespace
 
 std::int64_t constant_bytes(const tensor::Graph& graph) {
   std::int64_t total = 0;

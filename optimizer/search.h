@@ -67,6 +67,10 @@ class Search {
   double extraction_seconds_ = 0;
 };
 
+// Whether the dialect can write that way, in a graph with those readable sizes.
+bool is_expressible(const tensor::Alternatives& alternatives, const tensor::Alternatives::Way& way,
+                    std::span<const tensor::Term> readable, const frontend::Dialect& dialect);
+
 // The bytes of a graph's own constants, without those of its bodies.
 std::int64_t constant_bytes(const tensor::Graph& graph);
 

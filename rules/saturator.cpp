@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rules/premises.h"
+
 namespace onnxsat::rules {
 
 using tensor::Scalar;
@@ -126,7 +128,9 @@ void Saturator::apply(std::size_t position, const Replacement& replacement) {
   if (is_known(graph_, replacement)) return;
   egraph::EGraph& engine = graph_.engine();
   const auto first_added = static_cast<std::uint32_t>(engine.id_count());
-  const auto results = add_right_side(graph_, replacement);
+  std::vector<egraph::Premise> premises;
+  const auto results = engine.is_recording() ? derive_right_side(graph_, replacement, premises)
+                                             : add_right_side(graph_, replacement);
   if (!results) return;
   Application application{&rewrites_[position]->rule,
                           replacement.matched,
@@ -135,7 +139,7 @@ void Saturator::apply(std::size_t position, const Replacement& replacement) {
                           static_cast<std::uint32_t>(engine.id_count())};
   for (std::size_t i = 0; i < results->size(); ++i) {
     const NodeId root = replacement.results[i].first;
-    engine.merge(first_class(root), (*results)[i], applications_.size());
+    engine.merge(first_class(root), (*results)[i], applications_.size(), premises);
     application.results.emplace_back(root, founder((*results)[i]));
   }
   applications_.push_back(std::move(application));

@@ -1,0 +1,134 @@
+#include "cli/explain_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/explain_output.h"
+#include "frontend/model_file.h"
+#include "io/file.h"
+#include "io/wording.h"
+#include "optimizer/report/graphviz.h"
+#include "optimizer/report/report.h"
+
+namespace onnxsat::cli {
+namespace {
+
+constexpr std::int64_t kMostVariants = 100;
+
+// "out.onnx" gives "out.2.onnx".
+std::string numbered(const std::string& output, std::size_t number) {
+  std::filesystem::path path(output);
+  return path.replace_extension(fmt::format(".{}{}", number, path.extension().string())).string();
+}
+
+void write_report(const ExplainOptions::Outcome& outcome, std::vector<optimizer::GroupRow> groups,
+                  const std::string& path) {
+  std::optional<optimizer::Comparison> comparison;
+  if (outcome.optimization.options().objective == cost::Objective::latency)
+    comparison.emplace(outcome.optimization, optimizer::CompareOptions());
+  io::write_file(path, optimizer::html_report({
+                           .model_name = std::filesystem::path(outcome.input).filename().string(),
+                           .optimization = &outcome.optimization,
+                           .check = outcome.check,
+                           .groups = std::move(groups),
+                           .comparison = comparison ? &*comparison : nullptr,
+                           .measured = outcome.measured,
+                       }));
+}
+
+}  // namespace
+
+void ExplainOptions::declare(Parser& parser) {
+  parser.section("Showing why");
+  parser.flag("--explain", explain_,
+              "List the rules that changed each region, and the matches held back");
+  parser.flag("--rule-table", rule_table_,
+              "List each rule's work, and what the result loses without each group");
+  parser.count("--variants", 1, variants_,
+               "Also write up to N runners-up, as OUT with a number before its extension");
+  parser.text("--dump-egraph", "FILE.json|.dot", egraph_path_,
+              "Write the e-graph: priced, for 'onnxsat extract', or for Graphviz");
+  parser.text("--report", "FILE.html", report_path_, "Write a page that shows all this");
+}
+
+void ExplainOptions::prepare(optimizer::Options& options) const {
+  if (!egraph_path_.empty() && !io::has_extension(egraph_path_, ".json") &&
+      !io::has_extension(egraph_path_, ".dot")) {
+    throw Error("--dump-egraph",
+                fmt::format("'{}' ends in neither .json nor .dot", io::printable(egraph_path_)));
+  }
+  if (variants_ > kMostVariants)
+    throw Error("--variants", fmt::format("there can be {} at most", kMostVariants));
+  for (const std::string* path : {&egraph_path_, &report_path_}) {
+    if (!path->empty()) io::check_writable(*path);
+  }
+  options.record = explain_ || !report_path_.empty();
+}
+
+void ExplainOptions::write_variants(const Outcome& outcome, Console& console, Json& result) const {
+  const optimizer::Optimization& optimization = outcome.optimization;
+  const auto count = static_cast<std::size_t>(variants_.value_or(0));
+  const double best = optimization.after().estimate.total;
+  std::vector<std::vector<std::string>> rows = {
+      {"variant", "operators", "modelled cost"},
+      {io::printable(outcome.output), fmt::to_string(optimization.after().nodes),
+       microseconds(best)}};
+  Json& listed = result["variants"] = Json::array();
+  for (const cost::Selection& selection : optimization.search().several(count + 1)) {
+    if (listed.size() == count || selection.choices == optimization.search().selection().choices)
+      continue;
+    const auto model = optimization.variant(selection.choices);
+    if (!model) continue;
+    const verify::CheckResult check =
+        outcome.checking
+            ? verify::check_numerically(optimization.input(), *model, *outcome.checking)
+            : verify::CheckResult();
+    if (check.status == verify::CheckStatus::failed) {
+      console.note("a variant differs from the input, and is left out: " + check.message);
+      continue;
+    }
+    const std::string path = numbered(outcome.output, listed.size() + 1);
+    frontend::write_model(*model, path);
+    const optimizer::Figures figures = optimization.figures(*model);
+    const double cost = figures.estimate.total;
+    rows.push_back({io::printable(path), fmt::to_string(figures.nodes), microseconds(cost),
+                    best > 0 ? fmt::format("{:+.2f}%", 100 * (cost / best - 1)) : ""});
+    listed.push_back({{"file", path},
+                      {"nodes", figures.nodes},
+                      {"cost", cost},
+                      {"check", to_string(check.status)}});
+  }
+  console.summarize(table(rows, "lrrr") + "\n");
+}
+
+void ExplainOptions::show(const Outcome& outcome, Console& console, Json& result) const {
+  const optimizer::Optimization& optimization = outcome.optimization;
+  const optimizer::Search& search = optimization.search();
+  if (explain_) {
+    const optimizer::Explanation explanation = explain(optimization);
+    console.print(explanation_text(explanation));
+    result["explanation"] = explanation_json(explanation);
+  }
+  std::vector<optimizer::GroupRow> groups = tabulate_rules(optimization);
+  if (rule_table_) {
+    weigh_groups(optimization, groups);
+    console.print(rule_table_text(groups));
+    result["rule_table"] = rule_table_json(groups);
+  }
+  if (variants_ && outcome.check.status != verify::CheckStatus::failed)
+    write_variants(outcome, console, result);
+  if (!egraph_path_.empty()) {
+    io::write_file(egraph_path_, io::has_extension(egraph_path_, ".dot")
+                                     ? graphviz(search)
+                                     : cost::priced_json(search.snapshot().alternatives(),
+                                                         optimization.options().context,
+                                                         search.select_options()));
+    result["egraph"] = {{"file", egraph_path_}, {"cost", search.selection().cost}};
+  }
+  if (!report_path_.empty()) write_report(outcome, std::move(groups), report_path_);
+}
+
+}  // namespace onnxsat::cli

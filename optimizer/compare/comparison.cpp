@@ -1,0 +1,184 @@
+#include "optimizer/compare/comparison.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <random>
+#include <set>
+
+#include "frontend/model_file.h"
+#include "io/wording.h"
+#include "optimizer/explain/signature.h"
+
+namespace onnxsat::optimizer {
+namespace {
+
+// Clean up, canonicalize, fuse patterns, fold into weights, restructure, and suit the target.
+constexpr auto kConventional = std::to_array<std::string_view>(
+    {"identities", "casts", "masks", "fast_math", "shapes", "transposes", "affine", "fusion",
+     "conv", "matmul", "concat", "pools", "less_work", "parallel", "kernels", "blocked_layout"});
+
+constexpr std::int64_t kDefaultSample = 24;
+constexpr std::int64_t kMostOrders = 40320;
+// By default, no further order is drawn once Passes::work() is over this.
+constexpr std::int64_t kDefaultWork = 3'000'000;
+// Costs that differ by less are a tie.
+constexpr double kSameCost = 1 + 1e-6;
+
+// A saturation that stopped early cannot tell which groups would never match.
+Order groups_that_match(const Optimization& optimization) {
+  const egraph::RunReport& report = optimization.search().report();
+  const bool saturated = report.stop_reason == egraph::StopReason::kSaturated;
+  const std::vector<const rules::Rule*>& rules = optimization.options().rules;
+  Order groups;
+  for (std::size_t i = 0; i < rules.size(); ++i) {
+    if (saturated && (i >= report.rules.size() || report.rules[i].matches == 0)) continue;
+    if (!std::ranges::contains(groups, rules[i]->group)) groups.push_back(rules[i]->group);
+  }
+  std::ranges::stable_sort(groups, {}, [](const std::string& group) {
+    return std::ranges::find(kConventional, group) - kConventional.begin();
+  });
+  return groups;
+}
+
+bool has_at_most_so_many_orders(std::size_t groups, std::int64_t most) {
+  double orders = 1;
+  for (std::size_t i = 2; i <= groups; ++i) orders *= static_cast<double>(i);
+  return orders <= static_cast<double>(most);
+}
+
+// std::shuffle differs between libraries.
+void shuffle(Order& order, std::mt19937_64& random) {
+  for (std::size_t left = order.size(); left > 1; --left)
+    std::swap(order[left - 1], order[random() % left]);
+}
+
+}  // namespace
+
+std::string_view to_string(OrderKind kind) {
+  constexpr std::array<std::string_view, 3> kNames = {"conventional", "named", "sampled"};
+  return kNames[std::to_underlying(kind)];
+}
+
+void check_comparable(const CompareOptions& wanted, const Options& options) {
+  if (options.objective != cost::Objective::latency)
+    throw Error("--objective", "orders are compared by their modelled latency only");
+  Order known;
+  for (const rules::Rule* rule : options.rules) known.push_back(rule->group);
+  for (const Order& order : wanted.named) {
+    for (const std::string& name : order) {
+      if (std::ranges::contains(known, name)) continue;
+      const std::string hint = io::did_you_mean(name, known);
+      throw Error("--order", fmt::format("'{}' is not a group in use{}", io::printable(name),
+                                         hint.empty() ? "; 'onnxsat rules' lists them" : hint));
+    }
+  }
+}
+
+Comparison::Comparison(const Optimization& plain, const CompareOptions& wanted)
+    : plain_(&plain), passes_(std::make_unique<Passes>(plain)), groups_(groups_that_match(plain)) {
+  check_comparable(wanted, plain.options());
+  if (wanted.all && !has_at_most_so_many_orders(groups_.size(), kMostOrders)) {
+    throw Error("--orders", fmt::format("the {} groups that match have over {} orders; give the "
+                                        "size of a sample, or --disable some groups",
+                                        groups_.size(), kMostOrders));
+  }
+  run(groups_, OrderKind::conventional, wanted.rounds);
+  for (const Order& order : wanted.named) run(order, OrderKind::named, wanted.rounds);
+  run_sample(wanted);
+}
+
+void Comparison::run(const Order& order, OrderKind kind, int rounds) {
+  if (const auto& progress = plain_->options().progress)
+    progress(fmt::format("running order {}", pipelines_.size() / kPolicies.size() + 1));
+  for (const Policy policy : kPolicies) {
+    const Passes::State result = passes_->run(order, policy, rounds);
+    pipelines_.emplace_back(order, kind, policy, result, passes_->cost(result));
+  }
+}
+
+void Comparison::run_sample(const CompareOptions& wanted) {
+  const std::int64_t count = wanted.all ? kMostOrders : wanted.sample.value_or(kDefaultSample);
+  const bool can_try_all =
+      has_at_most_so_many_orders(groups_.size(), std::max<std::int64_t>(count, 1));
+  std::mt19937_64 random(wanted.seed);
+  std::set<Order> tried = {groups_};
+  const auto has_tried_all = [&] {
+    return has_at_most_so_many_orders(groups_.size(), std::ssize(tried));
+  };
+  Order order = groups_;
+  while (can_try_all ? !has_tried_all() : std::ssize(tried) <= count) {
+    if (!wanted.sample && !wanted.all && passes_->work() > kDefaultWork) break;
+    shuffle(order, random);
+    if (tried.insert(order).second) run(order, OrderKind::sampled, wanted.rounds);
+  }
+  tried_all_orders_ = has_tried_all();
+}
+
+void Comparison::seed() {
+  auto start = saturation_loses() ? model(best()) : std::nullopt;
+  if (!start) return;
+  Options options = plain_->options();
+  options.context = given_context(*plain_);
+  // What the pipeline has used of the room to grow is gone.
+  const auto used = static_cast<double>(frontend::file_size(*start)) /
+                    static_cast<double>(std::max<std::int64_t>(plain_->before().bytes, 1));
+  options.max_growth = std::max(options.max_growth / used, 1.0);
+  seeded_ = std::make_unique<Optimization>(std::move(*start), std::move(options));
+}
+
+const Pipeline& Comparison::best() const {
+  const double least = std::ranges::min_element(pipelines_, {}, &Pipeline::cost)->cost;
+  return *std::ranges::find_if(
+      pipelines_, [&](const Pipeline& pipeline) { return pipeline.cost <= least * (1 + 1e-12); });
+}
+
+bool Comparison::saturation_wins() const { return saturation_cost() * kSameCost < best().cost; }
+
+bool Comparison::saturation_loses() const { return saturation_cost() > best().cost * kSameCost; }
+
+std::vector<double> Comparison::costs(Policy policy) const {
+  std::vector<double> found;
+  for (const Pipeline& pipeline : pipelines_) {
+    if (pipeline.policy == policy) found.push_back(pipeline.cost);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+std::string Comparison::verdict() const {
+  std::string text = "Saturation ties with the best order";
+  if (saturation_wins() || saturation_loses()) {
+    text = fmt::format("Saturation's modelled cost is {:.3g}% {} the best order's",
+                       100 * std::abs(saturation_cost() / best().cost - 1),
+                       saturation_wins() ? "below" : "above");
+  }
+  if (!seeded_) return text + ".";
+  return fmt::format(
+      "{}, after starting from that order's result; alone it ended {:.3g}% above it.", text,
+      100 * (plain_->after().estimate.total / best().cost - 1));
+}
+
+// The pipeline made a change too if it has as many nodes of each kind that the change touches.
+std::vector<Region> Comparison::further() const {
+  if (!saturation_wins()) return {};
+  Explanation explanation = explain(saturation());
+  std::map<std::uint64_t, int> surplus;
+  const auto tally = [&](const tensor::Graph& graph, int sign) {
+    for (const tensor::Node& node : graph.nodes) surplus[signature(graph, node)] += sign;
+  };
+  tally(explanation.result, 1);
+  tally(passes_->outline(best().result), -1);
+  std::erase_if(explanation.regions, [&](const Region& region) {
+    const auto is_new = [&](const Box& box) { return surplus[box.signature] > 0; };
+    const auto is_gone = [&](const Box& box) { return surplus[box.signature] < 0; };
+    return std::ranges::none_of(region.after, is_new) &&
+           std::ranges::none_of(region.before, is_gone);
+  });
+  return std::move(explanation.regions);
+}
+
+}  // namespace onnxsat::optimizer

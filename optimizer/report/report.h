@@ -1,0 +1,39 @@
+#pragma once
+
+// One page on an optimization, with no script and nothing to fetch.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "optimizer/compare/comparison.h"
+#include "optimizer/explain/rule_table.h"
+#include "verify/numeric_check.h"
+
+namespace onnxsat::optimizer {
+
+// One form of the model, to be listed beside the others.
+struct Contender {
+  std::string name;
+  // Modelled microseconds.
+  double cost = 0;
+  // Its latency in ONNX Runtime as a fraction of the input's, if it was timed.
+  std::optional<double> measured;
+};
+
+struct ReportContents {
+  std::string model_name;
+  // It ran with Options::record.
+  const Optimization* optimization;
+  verify::CheckResult check;
+  std::vector<GroupRow> groups;
+  // Null if orders were not compared.
+  const Comparison* comparison = nullptr;
+  std::vector<Contender> contenders;
+  // The output's latency as a fraction of the input's, if it was timed.
+  std::optional<double> measured;
+};
+
+std::string html_report(const ReportContents& contents);
+
+}  // namespace onnxsat::optimizer
