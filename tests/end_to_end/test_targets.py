@@ -66,7 +66,10 @@ def test_the_result_says_where_each_node_runs(tmp_path):
     )
     placement = report("optimize", model, tmp_path / "out.onnx", "--target", "npu")["placement"]
     assert {n["operator"]: n["device"] for n in placement["nodes"]} == {"Conv": "npu", "Erf": "cpu"}
-    assert [(t["from"], t["to"]) for t in placement["transfers"]] == [("cpu", "npu"), ("npu", "cpu")]
+    assert [(t["from"], t["to"]) for t in placement["transfers"]] == [
+        ("cpu", "npu"),
+        ("npu", "cpu"),
+    ]
     assert "2 transfers" in onnxsat("cost", model, "--target", "npu")
 
 

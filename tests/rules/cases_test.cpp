@@ -37,7 +37,8 @@ std::vector<Case> read_cases() {
         cases.back().graph += "\n" + line;
         continue;
       }
-      cases.emplace_back(line.substr(0, line.find(' ')), line.contains(" fires:"), line.substr(line.find(':') + 1));
+      cases.emplace_back(line.substr(0, line.find(' ')), line.contains(" fires:"),
+                         line.substr(line.find(':') + 1));
     }
   }
   return cases;
@@ -64,7 +65,8 @@ class GraphReader : Knowledge {
     for (const Statement& statement : rule_.build) {
       const ValueId value = add(statement.value);
       interpreter_.bind(statement.target.name, value);
-      if (statement.target.name[0] == 'Y') interpreter_.graph.add_output(statement.target.name, value);
+      if (statement.target.name[0] == 'Y')
+        interpreter_.graph.add_output(statement.target.name, value);
     }
     return interpreter_.graph;
   }
@@ -80,24 +82,32 @@ class GraphReader : Knowledge {
     if (std::string_view("Pp").contains(expr.name[0])) type.element = ElementType::boolean;
     Graph& graph = interpreter_.graph;
     const bool constant = std::islower(expr.name[0]) != 0;
-    interpreter_.bind(expr.name, constant ? graph.add_constant(seeded(type, random_)) : graph.add_input(expr.name, type));
+    interpreter_.bind(expr.name, constant ? graph.add_constant(seeded(type, random_))
+                                          : graph.add_input(expr.name, type));
   }
 
   // Unlike a rule, this keeps a Reshape that changes nothing.
   ValueId add(const Expr& expr, ElementType scalar = ElementType::float32) {
-    if (expr.kind != Expr::Kind::node) return interpreter_.tensor_of(expr, scalar);
+    if (expr.kind != Expr::Kind::node) {
+      const rules::Value given = interpreter_.evaluate(expr);
+      if (const auto* id = std::get_if<ValueId>(&given)) return *id;
+      return interpreter_.graph.add_constant(
+          Tensor::scalar(scalar, evaluate(std::get<Term>(given)).value()));
+    }
     const Operator* definition = find_operator(expr.name);
     if (definition == nullptr) throw Error("", "no operator " + expr.name);
     std::vector<ValueId> operands;
     for (const Expr& operand : expr.args) {
-      const Role role = definition->operands[std::min(operands.size(), definition->operands.size() - 1)];
+      const Role role =
+          definition->operands[std::min(operands.size(), definition->operands.size() - 1)];
       const ElementType other = role == Role::indices ? ElementType::int64 : ElementType::boolean;
       operands.push_back(add(operand, role == Role::data ? scalar : other));
       if (role == Role::data) scalar = interpreter_.graph[operands.back()].type.element;
     }
     std::vector<Attribute> attributes;
     for (const Expr& given : expr.attributes) {
-      attributes.emplace_back(given.name, interpreter_.attribute(given.args[0], *definition->attribute(given.name)));
+      attributes.emplace_back(
+          given.name, interpreter_.attribute(given.args[0], *definition->attribute(given.name)));
     }
     return interpreter_.graph.add(expr.name, operands, attributes);
   }
@@ -143,10 +153,14 @@ void run_case(const Case& tried) {
   saturator.run({.max_iterations = 1});
   ASSERT_EQ(!saturator.applications().empty(), tried.fires);
 
+  if (!tried.fires) return;
+
   const Snapshot snapshot(egraph);
   Choices newest;
   for (const auto& value : snapshot.alternatives().values) {
-    newest.push_back(egraph.is_original(snapshot.node(newest.size(), value.ways.size() - 1)) ? 0 : value.ways.size() - 1);
+    newest.push_back(egraph.is_original(snapshot.node(newest.size(), value.ways.size() - 1))
+                         ? 0
+                         : value.ways.size() - 1);
   }
   const auto before = outputs_of(graph);
   const auto after = outputs_of(snapshot.extract(newest).graph);
@@ -154,7 +168,7 @@ void run_case(const Case& tried) {
   ASSERT_EQ(before->size(), after->size());
   for (std::size_t i = 0; i < before->size(); ++i) {
     if (!std::isfinite((*before)[i])) continue;
- ASSERT_NEAR((*before)[i], (*after)[i], 1e-4 * (1 + std::abs((*before)[i])));
+    ASSERT_NEAR((*before)[i], (*after)[i], 1e-4 * (1 + std::abs((*before)[i])));
   }
 }
 
@@ -169,7 +183,8 @@ TEST(Library, EachRuleHasACaseOfBothKinds) {
   std::set<std::pair<std::string, bool>> covered;
   for (const Case& tried : read_cases()) covered.emplace(tried.rule, tried.fires);
   for (const Rule& rule : builtin_rules()) {
-    EXPECT_TRUE(covered.contains({rule.name, true}) && covered.contains({rule.name, false})) << rule.name;
+    EXPECT_TRUE(covered.contains({rule.name, true}) && covered.contains({rule.name, false}))
+        << rule.name;
   }
 }
 

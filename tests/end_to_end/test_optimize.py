@@ -1,0 +1,233 @@
+"""What a user of `optimize`, `check` and `rules` may rely on."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from bench.inference import Session
+from bench.program import PROGRAM, ROOT
+
+EXAMPLE = ROOT / "examples" / "branches.onnxtxt"
+
+
+def run(*arguments):
+    command = [PROGRAM, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+
+def optimize(source, target, *options):
+    done = run("optimize", source, target, "--json", "-", *options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def save(path, text, opset=17, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> m {text}')
+    random = np.random.default_rng(0)
+    for name, shape in weights.items():
+        data = np.asarray(random.standard_normal(shape) / 16, np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(data, name))
+    onnx.save(model, path)
+    return path
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.onnx"
+
+
+def test_the_example_is_folded_merged_and_checked(out):
+    result = optimize(EXAMPLE, out)
+    wanted = {"Conv": 1, "Relu": 1, "GlobalAveragePool": 1, "Flatten": 1, "Gemm": 1}
+    assert result["operators"]["after"] == wanted
+    assert result["check"]["status"] == "passed"
+    assert result["saturation"]["stop_reason"] == "saturated"
+    assert {"batchnorm_into_conv", "transpose_twice"} <= set(result["rules_used"])
+    assert onnx.load(out).graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+
+
+def test_two_runs_give_the_same_bytes(tmp_path):
+    for name in "ab":
+        optimize(EXAMPLE, tmp_path / f"{name}.onnx")
+    assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [
+        ("--iter-limit=1", "iteration_limit"),
+        ("--node-limit=5", "node_limit"),
+        ("--time-limit=0", "time_limit"),
+    ],
+)
+def test_a_limit_still_gives_a_model(out, option, reason):
+    result = optimize(EXAMPLE, out, option)
+    assert result["saturation"]["stop_reason"] == reason
+    assert result["check"]["status"] == "passed"
+    assert result["cost"]["after"] <= result["cost"]["before"] * (1 + 1e-9)
+
+
+def test_groups_switch_on_and_off(out):
+    assert optimize(EXAMPLE, out, "--disable", "all")["rules_used"] == {}
+    only = optimize(EXAMPLE, out, "--disable", "all", "--enable", "conv")
+    assert only["rules_used"] == {"batchnorm_into_conv": 1}
+
+
+def test_a_rule_that_hides_a_nan_needs_fast_math(tmp_path, out):
+    model = save(tmp_path / "m.onnx", "(float[4] x) => (float[4] y) { y = Sub(x, x) }")
+    assert optimize(model, out)["operators"]["after"] == {"Sub": 1}
+    assert "subtract_self" in optimize(model, out, "--fast-math")["rules_used"]
+
+
+def test_weights_that_would_overflow_stay_apart(tmp_path, out):
+    model = onnx.load(
+        save(
+            tmp_path / "m.onnx",
+            "(float[2,64] x) => (float[2,64] y) { t = Mul(x, a) y = Mul(t, b) }",
+        )
+    )
+    for name, value in (("a", 1e25), ("b", 2e25)):
+        data = np.linspace(value, 2 * value, 64, dtype=np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(data, name))
+    onnx.save(model, tmp_path / "m.onnx")
+    assert optimize(tmp_path / "m.onnx", out, "--no-check")["operators"]["after"] == {"Mul": 2}
+
+
+def test_winograd_is_used_only_where_the_file_may_grow(tmp_path, out):
+    model = save(
+        tmp_path / "m.onnx",
+        "(float[1,128,30,31] x) => (float[1,128,30,31] y) { y = Conv<pads=[1,1,1,1]>(x, w, b) }",
+        w=(128, 128, 3, 3),
+        b=(128,),
+    )
+    assert optimize(model, out)["operators"]["after"] == {"Conv": 1}
+    result = optimize(model, out, "--max-growth", "5")
+    assert "winograd" in result["rules_used"]
+    assert result["check"]["status"] == "passed"
+    assert out.stat().st_size <= 5 * model.stat().st_size
+
+
+def test_a_one_token_head_computes_one_row(tmp_path, out):
+    model = save(
+        tmp_path / "m.onnx",
+        """(float[B,S,64] x) => (float[B,64] y) <int64 last = {-1}> {
+             n = LayerNormalization(x, g) h = MatMul(n, v) a = Tanh(h) p = MatMul(a, w)
+             r = Add(p, x) y = Gather<axis=1>(r, last) }""",
+        g=(64,),
+        v=(64, 256),
+        w=(256, 64),
+    )
+    result = optimize(model, out, "--dim", "S=128")
+    assert result["cost"]["after"] < result["cost"]["before"] / 10
+    assert result["check"]["status"] == "passed"
+
+
+def test_a_model_converted_from_channels_last_loses_its_transposes(tmp_path, out):
+    model = save(
+        tmp_path / "m.onnx",
+        """(float[1,16,8,8] x) => (float[1,16,8,8] y) {
+             a = Conv(x, v) b = Transpose<perm=[0,2,3,1]>(a) c = Add(b, bias) d = Relu(c)
+             e = Transpose<perm=[0,3,1,2]>(d) f = Conv(e, w) g = Transpose<perm=[0,2,3,1]>(f)
+             h = Add(g, d) y = Transpose<perm=[0,3,1,2]>(h) }""",
+        v=(16, 16, 1, 1),
+        w=(16, 16, 1, 1),
+        bias=(16,),
+    )
+    assert optimize(model, out)["operators"]["after"] == {"Conv": 2, "Relu": 1, "Add": 1}
+
+
+GEMMS = "a = Gemm(x, v, c) b = Gemm(x, w, d) y = Concat<axis=1>(a, b)"
+
+
+@pytest.mark.parametrize("first", [(), (1,), (5,), (1, 5), (3, 1), (3, 5)])
+@pytest.mark.parametrize("second", [(1,), (5,), (3, 1)])
+def test_gemms_with_constant_biases_of_any_shape_become_one(tmp_path, out, first, second):
+    text = f"(float[3,8] x) => (float[3,10] y) {{ {GEMMS} }}"
+    model = save(tmp_path / "m.onnx", text, v=(8, 5), w=(8, 5), c=first, d=second)
+    result = optimize(model, out)
+    assert result["operators"]["after"] == {"Gemm": 1}
+    assert result["check"]["status"] == "passed"
+
+
+@pytest.mark.parametrize("target", ["ort-cpu", "gpu"])
+@pytest.mark.parametrize("declared", [("1", "5"), ("1", "1"), ("?", "?")])
+def test_gemms_with_run_time_biases_stay_right_at_every_size(tmp_path, out, target, declared):
+    inputs = f"float[M,8] x, float[{declared[0]}] c, float[{declared[1]}] d"
+    model = save(
+        tmp_path / "m.onnx", f"({inputs}) => (float[M,10] y) {{ {GEMMS} }}", v=(8, 5), w=(8, 5)
+    )
+    optimize(model, out, "--no-check", "--target", target)
+    random = np.random.default_rng(1)
+    firsts, seconds = ([1, 5] if size == "?" else [int(size)] for size in declared)
+    for shapes in [{"x": (m, 8), "c": c, "d": d} for m in (1, 4) for c in firsts for d in seconds]:
+        feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+        np.testing.assert_allclose(Session(out).run(feeds), Session(model).run(feeds), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("other", "merged"), [("z = Concat<axis=1>(x, c)", True), ("z = Neg(c)", False)]
+)
+def test_a_merge_can_rest_on_sizes_that_z3_shows_equal(tmp_path, out, other, merged):
+    """Only the Concat says that R is M, and so that `c` cannot widen the product's one row."""
+    text = f"""(float[M,8] x, float[R,5] c) => (float[?,5] y, float[?,?] z) {{
+                 t = MatMul(x, w) y = Add(t, c) {other} }}"""
+    result = optimize(save(tmp_path / "m.onnx", text, w=(8, 5)), out, "--target", "generic")
+    assert ("Gemm" in result["operators"]["after"]) == merged
+
+
+CYCLE = '<ir_version: 8, opset_import: ["": 17]> m (float[1] x) => (float[1] y) { a = Add(x, y) y = Neg(a) }'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("missing.onnx", None),
+        ("empty.onnx", b""),
+        ("words.onnx", b"hello"),
+        ("cycle.onnxtxt", CYCLE.encode()),
+    ],
+)
+def test_a_bad_model_gets_one_message_and_no_output(tmp_path, out, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    done = run("optimize", tmp_path / name, out)
+    assert (done.returncode, done.stdout, done.stderr.count("error:")) == (2, "", 1)
+    assert name in done.stderr
+    assert {path.name for path in tmp_path.iterdir()} <= {name}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["--disable", "paralel"], "did you mean 'parallel'"),
+        (["--dim", "bacth=2"], "did you mean 'batch'"),
+        (["--no-chek"], "did you mean '--no-check'"),
+        (["--max-growth", "0.5"], "at least 1"),
+    ],
+)
+def test_a_mistyped_option_is_explained(out, arguments, hint):
+    done = run("optimize", EXAMPLE, out, *arguments)
+    assert done.returncode == 2
+    assert hint in done.stderr
+
+
+def test_an_output_that_cannot_be_written_is_refused(tmp_path):
+    done = run("optimize", EXAMPLE, tmp_path / "nowhere" / "out.onnx")
+    assert done.returncode == 2
+    assert "nowhere" in done.stderr
+
+
+def test_check_tells_equal_from_different(tmp_path):
+    first = save(tmp_path / "a.onnx", "(float[N] x) => (float[N] y) { y = Relu(x) }")
+    second = save(tmp_path / "b.onnx", "(float[N] x) => (float[N] y) { y = Abs(x) }")
+    assert run("check", first, first).returncode == 0
+    assert run("check", first, second).returncode == 1
+
+
+def test_rules_are_listed_with_their_groups():
+    listed = json.loads(run("rules", "--json", "-").stdout)["rules"]
+    assert ("merge_gemms", "parallel") in [(rule["name"], rule["group"]) for rule in listed]
