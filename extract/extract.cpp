@@ -151,6 +151,9 @@ class Extraction {
     ByteBound priced{.least_weight = bound};
     Selection within = start_ ? *start_ : smallest_selection(over);
     Selection best = mix(within, over);
+    std::vector<bool> seen(problem_.nodes.size());
+    note_nodes(within, seen);
+    note_nodes(over, seen);
     for (int round = 0; round < kMaxPrices && !limits_.expired(); ++round) {
       const double price =
           (within.cost - over.cost) / static_cast<double>(over.bytes - within.bytes);
@@ -162,13 +165,28 @@ class Extraction {
         priced = {price, next.lower_bound};
       }
       const double value = next.cost + price * static_cast<double>(next.bytes);
+      note_nodes(next, seen);
       (fits(next) ? within : over) = std::move(next);
       Selection filled = mix(within, over);
       best = filled.cost < best.cost ? mix(filled, best) : mix(best, filled);
       if (value >= line * (1 - kRounding)) break;
     }
     best.lower_bound = bound;
-    return is_worth_branching(best) ? branch_on_budget(best, priced) : best;
+    if (!is_worth_branching(best)) return best;
+
+    // The nodes seen so far make a narrow graph, quick to search even if the whole is too wide.
+    std::vector<double> costs = node_costs(1, 0);
+    for (NodeId id = 0; id < costs.size(); ++id) {
+      if (!seen[id]) costs[id] = kUnusable;
+    }
+    best = branch_on_budget(best, costs, priced, Solvers::kSweepOnly);
+    best.lower_bound = bound;
+    if (!is_worth_branching(best)) return best;
+    return branch_on_budget(best, node_costs(1, 0), priced, Solvers::kAll);
+  }
+
+  static void note_nodes(const Selection& selection, std::vector<bool>& seen) {
+    for (const ClassId id : selection.order) seen[selection.choices[id]] = true;
   }
 
   [[nodiscard]] Selection smallest_selection(const Selection& known) const {
@@ -184,12 +202,14 @@ class Extraction {
     return limits_.timed() || problem_.nodes.size() < kLargeProblem || best.gap() > kCloseEnough;
   }
 
-  [[nodiscard]] Selection branch_on_budget(const Selection& known, ByteBound priced) const {
-    const Pricing pricing = price_problem(problem_, node_costs(1, 0), known.cost, true);
+  [[nodiscard]] Selection branch_on_budget(const Selection& known, std::span<const double> costs,
+                                           ByteBound priced, Solvers solvers) const {
+    const Pricing pricing = price_problem(problem_, costs, known.cost, true);
     Progress progress{.best = trim(pricing.graph, known.choices)};
     progress.raise_bound(static_cast<std::int64_t>(known.lower_bound / pricing.tick));
     priced = {priced.byte_price / pricing.tick, priced.least_weight / pricing.tick};
-    progress = solve_within(pricing.graph, problem_.budget.value_or(0), priced, progress, limits_);
+    progress = solve_within(pricing.graph, problem_.budget.value_or(0), priced, progress, solvers,
+                            limits_);
     Selection selection = evaluate(problem_, progress.best.choices);
     selection.lower_bound =
         std::max(known.lower_bound, selection.cost - open_cost(progress, pricing));

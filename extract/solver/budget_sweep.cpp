@@ -21,8 +21,7 @@
 namespace onnxsat::extract {
 namespace {
 
-// Shorter fronts are not thinned, which keeps small problems exact.
-constexpr std::size_t kShortFront = 16;
+constexpr std::size_t kFewStates = 4;
 // One absorption may use this share of the tolerance.
 constexpr std::int64_t kAbsorptions = 8;
 // Whole numbers below this are exact as doubles.
@@ -116,7 +115,13 @@ class BudgetSweep {
         if (!is_root[id]) continue;
         for (State& state : states_) state.awaited.add(live_.slot(id));
       }
-      if (!cross(component) || limits.expired()) return std::nullopt;
+      if (is_worth_comparing(component)) {
+        cross(component);
+        compared_ = states_.size();
+      } else {
+        step_over(component);
+      }
+      if (steps_ < 0 || limits.expired()) return std::nullopt;
       live_.close(component);
     }
     return answer();
@@ -138,41 +143,78 @@ class BudgetSweep {
     return loads;
   }
 
+  // Comparing every pair of states can wait until their number has grown, except in a cycle.
+  [[nodiscard]] bool is_worth_comparing(const std::vector<ClassId>& component) const {
+    if (component.size() > 1 || std::ranges::contains(plan_.edges[component[0]], component[0])) {
+      return true;
+    }
+    return states_.size() <= kFewStates || 2 * states_.size() > 3 * compared_;
+  }
+
+  void step_over(const std::vector<ClassId>& component) {
+    std::vector<State> next;
+    for (State& state : std::exchange(states_, {})) {
+      if (!state.awaited.has(live_.slot(component[0]))) {
+        next.push_back(std::move(state));
+        continue;
+      }
+      for (State& child : successors(state, component)) next.push_back(std::move(child));
+    }
+    steps_ -= 20 * std::ssize(next);
+    std::ranges::stable_sort(next, {}, &State::awaited);
+    for (State& state : next) {
+      if (states_.empty() || states_.back().awaited != state.awaited) {
+        states_.push_back(std::move(state));
+        continue;
+      }
+      State& known = states_.back();
+      join(known, state);
+      drop_heavy(known.front, known.lightest + search_.slack);
+      thin(known.front);
+    }
+    std::erase_if(states_, [](const State& state) { return state.front.empty(); });
+    compared_ = std::min(compared_, states_.size());
+  }
+
+  void join(State& state, const State& other) {
+    steps_ -= 2 * std::ssize(state.front) + 2 * std::ssize(other.front);
+    state.front = merge(state.front, other.front);
+    state.lightest = std::min(state.lightest, other.lightest);
+  }
+
   // Steps until no state awaits a class of the component. Light states go first, as they are the
   // likeliest to dominate. A set of classes may come up again, with the labels that it got since.
-  bool cross(const std::vector<ClassId>& component) {
+  void cross(const std::vector<ClassId>& component) {
     for (State& state : std::exchange(states_, {})) reach(std::move(state));
     std::vector<State> settled;
-    while (!queue_.empty()) {
+    while (!queue_.empty() && steps_ >= 0) {
       const SlotSet awaited = queue_.extract(queue_.begin()).value().second;
       State state = std::move(reached_.extract(awaited).mapped());
       prune(state, settled);
-      if (steps_ < 0) return false;
       if (state.front.empty()) continue;
       thin(state.front);
-      expand(state, component);
+      for (State& next : successors(state, component)) reach(std::move(next));
       settled.push_back(std::move(state));
     }
     for (State& state : settled) {
       const auto is_awaited = [&](ClassId id) { return state.awaited.has(live_.slot(id)); };
       if (std::ranges::none_of(component, is_awaited)) states_.push_back(std::move(state));
     }
-    return true;
   }
 
   void reach(State state) {
     State& known = reached_[state.awaited];
-    steps_ -= 100 + 2 * std::ssize(known.front) + 2 * std::ssize(state.front);
+    steps_ -= 100;
     if (!known.front.empty()) {
       queue_.erase({known.lightest, known.awaited});
-      state.front = merge(known.front, state.front);
-      state.lightest = std::min(state.lightest, known.lightest);
+      join(state, known);
     }
     queue_.emplace(state.lightest, state.awaited);
     known = std::move(state);
   }
 
-  void expand(const State& state, const std::vector<ClassId>& component) {
+  std::vector<State> successors(const State& state, const std::vector<ClassId>& component) {
+    std::vector<State> result;
     std::vector<std::uint32_t> places;
     for (const ClassId id : component) {
       if (!state.awaited.has(live_.slot(id))) continue;
@@ -192,9 +234,11 @@ class BudgetSweep {
         while (!next.front.empty() && next.front.back().bytes > search_.budget) {
           next.front.pop_back();
         }
-        if (!next.front.empty()) reach(std::move(next));
+        if (!next.front.empty()) result.push_back(std::move(next));
+        steps_ -= 20 + std::ssize(places);
       }
     }
+    return result;
   }
 
   // Drops the labels that weigh more than the limit, and returns the most that is left.
@@ -228,7 +272,6 @@ class BudgetSweep {
   }
 
   void thin(Front& front) const {
-    if (front.size() < kShortFront) return;
     std::size_t count = 0;
     std::int64_t first_ticks = 0;
     for (const Label& label : front) {
@@ -271,6 +314,7 @@ class BudgetSweep {
   Extras<Load> extras_;
   Trail trail_;
   std::vector<State> states_;
+  std::size_t compared_ = 0;  // the fewest states since they were last compared
   std::map<SlotSet, State> reached_;
   std::set<std::pair<double, SlotSet>> queue_;  // the reached states, lightest first
 };

@@ -27,6 +27,13 @@ class Limits {
     return static_cast<std::int64_t>(std::min(count * effort_, 1e12));
   }
 
+  // The same limits with larger counts.
+  [[nodiscard]] Limits times(double factor) const {
+    Limits more = *this;
+    more.effort_ *= factor;
+    return more;
+  }
+
   // The same limits with a fraction of the time that is left.
   [[nodiscard]] Limits share(double fraction) const {
     Limits part = *this;

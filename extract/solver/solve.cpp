@@ -24,12 +24,15 @@ constexpr int kLeastExponent = -300;
 constexpr std::uint32_t kMostOperators = 1 << 12;
 // A sweep that comes this close leaves nothing worth the time of a linear program.
 constexpr double kNegligibleGap = 5e-4;
+constexpr double kWiderSweep = 8;
 // The largest graph to search whole under a budget, unless there is a time limit to use up.
 constexpr double kLargestKnapsack = 4000;
 // For all the sweeps under a budget together. A step takes a few nanoseconds.
 constexpr double kBudgetSteps = 4e8;
 constexpr double kTimedBudgetSteps = 2e9;
-constexpr double kThinning = 2e-4;
+// A large graph is left at this gap by the sweep under a budget.
+constexpr double kThinning = 4e-4;
+constexpr std::size_t kLargeGraph = 300;
 constexpr double kFirstSlack = 2e-3;
 constexpr double kSlackGrowth = 4;
 
@@ -54,6 +57,11 @@ Task start_task(const PricedGraph& graph, Solvers solvers, const Limits& limits)
   if (solvers == Solvers::kGreedyOnly) return {&graph, solve_greedily(graph, limits), true};
   std::optional<Progress> swept;
   if (solvers == Solvers::kAll) swept = sweep(graph, limits.share(0.6));
+  if (swept && swept->gap() > kNegligibleGap) {
+    // It got through by dropping states, so more of them are likely to be quicker than HiGHS.
+    std::optional<Progress> wider = sweep(graph, limits.times(kWiderSweep).share(0.3));
+    if (wider && wider->gap() < swept->gap()) swept = std::move(wider);
+  }
   if (swept && swept->gap() <= (limits.timed() ? 0 : kNegligibleGap)) {
     return {&graph, std::move(*swept), true};
   }
@@ -100,12 +108,14 @@ void sweep_with_rising_slack(const PricedGraph& graph, std::int64_t budget, Byte
                              double whole, const Limits& limits, Progress& progress) {
   const SweepPlan plan = plan_sweep(graph);
   const double floor = known.least_weight - known.byte_price * static_cast<double>(budget);
-  BudgetSearch search{.budget = budget,
-                      .byte_price = known.byte_price,
-                      .tolerance = static_cast<std::int64_t>(kThinning * whole)};
+  BudgetSearch search{.budget = budget, .byte_price = known.byte_price};
+  if (graph.nodes.size() >= kLargeGraph) {
+    search.tolerance = static_cast<std::int64_t>(kThinning * whole);
+  }
   std::int64_t steps = limits.scaled(limits.timed() ? kTimedBudgetSteps : kBudgetSteps);
   for (double slack = 1 + kFirstSlack * whole;; slack *= kSlackGrowth) {
-    const double gap = static_cast<double>(progress.best.price.ticks) - floor + 1;
+    const double gap =
+        static_cast<double>(progress.best.price.ticks - search.tolerance) - floor + 1;
     search.slack = gap < 2 * slack ? gap : slack;
     std::optional<BudgetAnswer> answer = sweep_within(plan, search, limits, steps);
     if (!answer) return;
@@ -181,7 +191,7 @@ Progress solve(const PricedGraph& graph, const Choices& known, Solvers solvers,
 }
 
 Progress solve_within(const PricedGraph& graph, std::int64_t budget, ByteBound known,
-                      Progress progress, const Limits& limits) {
+                      Progress progress, Solvers solvers, const Limits& limits) {
   const Presolved presolved = presolve(graph, Split::kOneRegion);
   Choices choices = settled_choices(graph, presolved);
   Progress part{.best = {.price = progress.best.price - presolved.settled_price}};
@@ -193,7 +203,7 @@ Progress solve_within(const PricedGraph& graph, std::int64_t budget, ByteBound k
       static_cast<double>(settled.ticks) + known.byte_price * static_cast<double>(settled.bytes);
   for (const Region& region : presolved.regions) {
     sweep_with_rising_slack(region.graph, budget, known, whole, limits.share(0.6), part);
-    if (is_worth_branching(region.graph, part, whole, limits)) {
+    if (solvers == Solvers::kAll && is_worth_branching(region.graph, part, whole, limits)) {
       solve_integer_program(region.graph, budget, limits, part);
     }
     copy_choices(graph, region, part.best.choices, choices);

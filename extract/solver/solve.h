@@ -20,7 +20,8 @@ struct Pricing {
 Pricing price_problem(const Problem& problem, std::span<const double> costs, double ceiling,
                       bool with_bytes);
 
-enum class Solvers : std::uint8_t { kAll, kAllButSweep, kGreedyOnly };
+// kSweepOnly is for solve_within, and the two beside it for solve.
+enum class Solvers : std::uint8_t { kAll, kAllButSweep, kSweepOnly, kGreedyOnly };
 
 // Presolves and solves each region, without regard to bytes. `known` is a trimmed solution.
 Progress solve(const PricedGraph& graph, const Choices& known, Solvers solvers,
@@ -34,6 +35,6 @@ struct ByteBound {
 
 // Searches all selections within the budget at once. `progress` holds one of them.
 Progress solve_within(const PricedGraph& graph, std::int64_t budget, ByteBound known,
-                      Progress progress, const Limits& limits);
+                      Progress progress, Solvers solvers, const Limits& limits);
 
 }  // namespace onnxsat::extract

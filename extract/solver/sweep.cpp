@@ -78,6 +78,10 @@ class Sweep {
   }
 
  private:
+  [[nodiscard]] std::size_t most_between() const {
+    return 1 + limits_.scaled(kMaxStatesBetweenComponents);
+  }
+
   bool open(const std::vector<ClassId>& component) {
     if (!live_.open(component)) return false;
     for (const ClassId id : component) {
@@ -95,15 +99,20 @@ class Sweep {
     queue_ = {};
     for (std::uint32_t index = 0; index < reached_.size(); ++index) enqueue(index);
     settled_.clear();
+    // States that were compared a moment ago are compared again only when their number has grown.
+    const bool is_crowded = 2 * reached_.size() > std::min(3 * compared_, most_between());
+    const std::size_t carried = is_crowded ? 0 : reached_.size();
     const std::size_t most = limits_.scaled(kMaxStatesInComponent);
     while (!queue_.empty()) {
-      const State state = reached_[std::get<2>(queue_.top())];
+      const std::uint32_t index = std::get<2>(queue_.top());
+      const State state = reached_[index];
       queue_.pop();
-      if (is_dominated(state)) continue;
+      if (is_dominated(state, index >= carried)) continue;
       if (settled_.size() > most || steps_left_ < 0) return false;
       settled_.push_back(state);
       if (!expand(state, component)) states_.push_back(state);
     }
+    if (is_crowded || states_.size() < compared_) compared_ = states_.size();
     return !limits_.expired();
   }
 
@@ -128,13 +137,13 @@ class Sweep {
   }
 
   // Every settled state is at most as dear as this one.
-  bool is_dominated(const State& state) {
+  bool is_dominated(const State& state, bool thoroughly) {
     steps_left_ -= std::ssize(settled_) / 2;
     const auto awaits_less = [&](const State& other) {
       return other.awaited.within(state.awaited);
     };
     if (std::any_of(settled_.rbegin(), settled_.rend(), awaits_less)) return true;
-    return settled_.size() >= kFewStates && least_loss(state, settled_, 0) < 0;
+    return thoroughly && settled_.size() >= kFewStates && least_loss(state, settled_, 0) < 0;
   }
 
   // A bound on what is lost if one of `others` stands in for the state. It stops looking for a
@@ -154,7 +163,7 @@ class Sweep {
 
   // Drops states, at a rising tolerance, until few enough are left.
   bool narrow() {
-    const std::size_t most = 1 + limits_.scaled(kMaxStatesBetweenComponents);
+    const std::size_t most = most_between();
     if (states_.size() <= most) return true;
     const std::int64_t spread = states_.back().price.ticks - states_.front().price.ticks;
     for (std::int64_t tolerance = 1 + spread / 1024; tolerance < kFar / 8; tolerance *= 4) {
@@ -259,6 +268,7 @@ class Sweep {
   Trail trail_;
   Neck neck_;
 
+  std::size_t compared_ = 0;  // the fewest states since all were last compared
   std::int64_t lost_ = 0;
   std::int64_t steps_left_ = 0;
 };

@@ -9,6 +9,11 @@ namespace onnxsat::extract {
 namespace {
 
 constexpr std::size_t kWideNode = 32;
+// Looking ahead pays only where many classes are live, and these keep its time linear.
+constexpr std::uint32_t kManyLive = 24;
+constexpr std::array<std::size_t, 4> kLookAheads = {1, 24, 8, 64};
+constexpr std::int64_t kStepsPerTrial = 1000;
+constexpr std::int64_t kStepsOfAllTrials = 1'000'000;
 
 // Parents first, and a side branch to its end before the trunk, which keeps few classes awaited.
 std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components& components) {
@@ -47,24 +52,29 @@ std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components&
   return order;
 }
 
-// Reorders the components so that each waits until something below it is due, unless it leaves no
-// more classes live than it found. Parallel branches then open one after the other.
+// Reorders the components so that each waits until a leaf below it is due, unless it leaves no more
+// live than it found. Parallel branches then open one after the other. Of the next `look_ahead`
+// leaves in the given order, the one that leaves the fewest components live is due first.
 class LazyOrder {
  public:
   LazyOrder(const Adjacency& edges, const Components& components,
-            const std::vector<std::uint32_t>& order)
+            const std::vector<std::uint32_t>& order, std::size_t look_ahead)
       : below_(order.size()),
         above_(order.size()),
-        waiting_(order.size()),
-        met_(order.size()),
+        parents_done_(order.size()),
         done_(order.size()) {
     for (const std::uint32_t component : order) {
       for (const ClassId id : components.vertices[component]) {
         for (const ClassId child : edges[id]) link(component, components.of[child]);
       }
     }
-    for (const std::uint32_t component : order) {
-      if (below_[component].empty()) pull(component);
+    std::vector<std::uint32_t> leaves;
+    for (std::size_t next = 0; order_.size() < order.size();) {
+      for (; next < order.size() && leaves.size() < look_ahead; ++next) {
+        if (below_[order[next]].empty() && !done_[order[next]]) leaves.push_back(order[next]);
+      }
+      pull(best_of(leaves), std::numeric_limits<std::int64_t>::max());
+      std::erase_if(leaves, [&](std::uint32_t leaf) { return done_[leaf]; });
     }
   }
 
@@ -75,12 +85,32 @@ class LazyOrder {
     if (parent == child || (!above_[child].empty() && above_[child].back() == parent)) return;
     above_[child].push_back(parent);
     below_[parent].push_back(child);
-    ++waiting_[child];
   }
 
-  void pull(std::uint32_t target) {
+  std::uint32_t best_of(const std::vector<std::uint32_t>& leaves) {
+    std::uint32_t best = leaves[0];
+    if (leaves.size() == 1 || steps_ > kStepsOfAllTrials) return best;
+    std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
+    const std::size_t size = order_.size();
+    const std::int64_t live = live_;
+    for (const std::uint32_t leaf : leaves) {
+      if (pull(leaf, steps_ + kStepsPerTrial) && live_ < fewest) {
+        fewest = live_;
+        best = leaf;
+      }
+      for (; order_.size() > size; order_.pop_back()) {
+        done_[order_.back()] = false;
+        for (const std::uint32_t child : below_[order_.back()]) --parents_done_[child];
+      }
+      live_ = live;
+    }
+    return best;
+  }
+
+  // Places the target after all that is above it, unless the steps run out first.
+  bool pull(std::uint32_t target, std::int64_t last_step) {
     std::vector<std::pair<std::uint32_t, std::size_t>> path = {{target, 0}};
-    while (!path.empty()) {
+    while (!path.empty() && ++steps_ < last_step) {
       const std::uint32_t component = path.back().first;
       const std::size_t next = path.back().second++;
       if (!done_[component] && next < above_[component].size()) {
@@ -90,29 +120,34 @@ class LazyOrder {
       if (!done_[component]) place(component);
       path.pop_back();
     }
+    return path.empty();
   }
 
   void place(std::uint32_t first) {
-    const auto is_new = [&](std::uint32_t child) { return !met_[child]; };
+    const auto is_new = [&](std::uint32_t child) { return parents_done_[child] == 0; };
     std::vector<std::uint32_t> ready = {first};
     while (!ready.empty()) {
       const std::uint32_t component = ready.back();
       ready.pop_back();
-      if (component != first && std::ranges::count_if(below_[component], is_new) > 1) continue;
+      steps_ += 1 + std::ssize(below_[component]);
+      const std::int64_t growth =
+          std::ranges::count_if(below_[component], is_new) - (is_new(component) ? 0 : 1);
+      if (component != first && growth > 0) continue;
+      live_ += growth;
       done_[component] = true;
       order_.push_back(component);
       for (const std::uint32_t child : below_[component]) {
-        met_[child] = true;
-        if (--waiting_[child] == 0) ready.push_back(child);
+        if (++parents_done_[child] == above_[child].size()) ready.push_back(child);
       }
     }
   }
 
   Adjacency below_;
   Adjacency above_;
-  std::vector<std::uint32_t> waiting_;  // by component: its parents that are not done
-  std::vector<bool> met_;
+  std::vector<std::uint32_t> parents_done_;
   std::vector<bool> done_;
+  std::int64_t live_ = 0;
+  std::int64_t steps_ = 0;
   std::vector<std::uint32_t> order_;
 };
 
@@ -140,12 +175,18 @@ std::vector<std::uint32_t> count_live(const Adjacency& edges, const Components& 
 std::vector<std::uint32_t> narrowest_order(const Adjacency& edges, const Components& components) {
   const auto width = [&](const std::vector<std::uint32_t>& order) {
     double sum = 0;
-    for (const double live : count_live(edges, components, order)) sum += live * live;
+    for (const double live : count_live(edges, components, order)) sum += live * live * live * live;
     return sum;
   };
   const std::vector<std::uint32_t> eager = sweep_order(edges, components);
-  const std::vector<std::uint32_t> lazy = LazyOrder(edges, components, eager).take();
-  return width(lazy) < width(eager) ? lazy : eager;
+  std::vector<std::uint32_t> best = eager;
+  for (const std::size_t look_ahead : kLookAheads) {
+    std::vector<std::uint32_t> lazy = LazyOrder(edges, components, eager, look_ahead).take();
+    if (width(lazy) < width(best)) best = std::move(lazy);
+    const auto is_few = [](std::uint32_t live) { return live < kManyLive; };
+    if (std::ranges::all_of(count_live(edges, components, best), is_few)) break;
+  }
+  return best;
 }
 
 bool is_wide(const PricedNode& node) { return !node.removed && node.children.size() > kWideNode; }

@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
 #include <set>
 
+#include "extract/solver/budget_sweep.h"
 #include "extract/solver/greedy.h"
 #include "extract/solver/integer_program.h"
 #include "extract/solver/landmarks.h"
@@ -41,7 +43,7 @@ Problem mergeable(double merged_cost) {
 Pricing whole(const Problem& problem) {
   std::vector<double> costs;
   for (const Node& node : problem.nodes) costs.push_back(node.cost);
-  return price_problem(problem, costs, 1e6, false);
+  return price_problem(problem, costs, 1e6, problem.budget.has_value());
 }
 
 double cost_of(std::int64_t ticks, const Pricing& pricing) {
@@ -153,6 +155,48 @@ TEST(RandomProblems, ExactMatchesBruteForceUnderABudget) {
     const Selection greedy = extract(problem, kGreedy);
     ASSERT_LE(greedy.bytes, problem.budget);
     ASSERT_EQ(greedy.cost, exact.cost);
+  }
+  EXPECT_GT(binding, 100);
+}
+
+// Checks the sweep under a budget alone, at a byte price of a half, against brute force.
+void expect_true_budget_answer(const Problem& problem, double optimum, double lightest,
+                               double slack, double tolerance) {
+  const Pricing pricing = whole(problem);
+  const BudgetSearch search{*problem.budget, 0.5 / pricing.tick, slack / pricing.tick,
+                            static_cast<std::int64_t>(tolerance / pricing.tick)};
+  std::int64_t steps = 1e9;
+  const BudgetAnswer answer =
+      sweep_within(plan_sweep(pricing.graph), search, Limits({}), steps).value();
+  const double beyond = lightest + slack - 0.5 * static_cast<double>(*problem.budget);
+  ASSERT_LE(std::min(cost_of(answer.bound, pricing), beyond), optimum + 1e-6);
+  ASSERT_TRUE(answer.best || beyond <= optimum);
+  if (!answer.best) return;
+  const Selection found = evaluate(problem, answer.best->choices);
+  ASSERT_LE(found.bytes, problem.budget);
+  ASSERT_LE(found.cost, cost_of(answer.bound, pricing) + tolerance + 1e-6);
+}
+
+TEST(RandomProblems, TheSweepUnderABudgetKeepsATrueBoundAtAnySlackAndTolerance) {
+  int binding = 0;
+  for (unsigned seed = 0; seed < 600; ++seed) {
+    SCOPED_TRACE(seed);
+    Problem problem = random_problem(seed, 12);
+    std::erase_if(problem.nodes, [](const Node& node) { return node.cost == kUnusable; });
+    Problem weighed = problem;
+    for (Node& node : weighed.nodes) node.cost += 0.5 * static_cast<double>(node.bytes);
+    const std::optional<Rank> lightest = brute_force(weighed);
+    if (!lightest) continue;
+    problem.budget = extract(problem).bytes - 1 - seed % 4;
+    const std::optional<Rank> best = brute_force(problem);
+    if (!best) continue;
+    ++binding;
+    for (const double slack : {0.25, 2.25, 1000.0}) {
+      for (const double tolerance : {0.0, 10.0}) {
+        expect_true_budget_answer(problem, std::get<0>(*best), std::get<0>(*lightest), slack,
+                                  tolerance);
+      }
+    }
   }
   EXPECT_GT(binding, 100);
 }
@@ -270,6 +314,51 @@ TEST(Networks, ABindingBudgetIsSharedOutAmongEqualLayers) {
   EXPECT_LE(selection.bytes, problem.budget);
   EXPECT_NEAR(selection.cost, (start.cost + free.cost) / 2, 1e-6);
   EXPECT_LT(selection.gap(), 1e-6);
+}
+
+// Each of two chains may compute a layer through a fan, whose large weights the chains share.
+ClassId add_fan_layer(Problem& problem, ClassId input, const std::vector<ClassId>& weights,
+                      double gain) {
+  const ClassId output = problem.add_class();
+  problem.add_node({output, {input}, 100 + gain});
+  Node joined{.owner = output, .cost = 100.0 - static_cast<double>(weights.size())};
+  for (const ClassId weight : weights) {
+    joined.children.push_back(problem.add_class());
+    problem.add_node({joined.children.back(), {input, weight}, 1});
+  }
+  problem.add_node(joined);
+  return output;
+}
+
+TEST(Networks, AKnapsackOfFansWithSharedWeightsEndsAtItsOptimum) {
+  constexpr int kLayers = 30;
+  constexpr int kFan = 36;
+  constexpr int kRoom = 700;
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    std::mt19937 random(seed);
+    Problem problem{.class_count = 1, .nodes = {{0, {}, 0}}, .roots = {0, 0}};
+    problem.budget = kFan * kRoom;
+    std::vector<double> most_gain(kRoom + 1);
+    double plain_cost = 0;
+    for (int layer = 0; layer < kLayers; ++layer) {
+      const int size = 20 + static_cast<int>(random() % 200);
+      const double gain = size + static_cast<double>(random() % 40);
+      std::vector<ClassId> weights(kFan);
+      for (ClassId& weight : weights) {
+        weight = problem.add_class();
+        problem.add_node({.owner = weight, .bytes = size});
+      }
+      for (ClassId& last : problem.roots) last = add_fan_layer(problem, last, weights, gain);
+      plain_cost += 2 * (100 + gain);
+      for (int room = kRoom; room >= size; --room) {
+        most_gain[room] = std::max(most_gain[room], most_gain[room - size] + 2 * gain);
+      }
+    }
+    const Selection selection = extract(problem);
+    EXPECT_LE(selection.bytes, problem.budget);
+    EXPECT_LE(selection.lower_bound, plain_cost - most_gain[kRoom] + 1e-6);
+    EXPECT_LT(selection.gap(), 1e-3);
+  }
 }
 
 TEST(Networks, RunsRepeat) {
