@@ -26,7 +26,7 @@ constexpr std::uint32_t kMostOperators = 1 << 12;
 constexpr double kNegligibleGap = 5e-4;
 constexpr double kWiderSweep = 8;
 // The largest graph to search whole under a budget, unless there is a time limit to use up.
-constexpr double kLargestKnapsack = 4000;
+constexpr double kLargestKnapsack = 1000;
 // For all the sweeps under a budget together. A step takes a few nanoseconds.
 constexpr double kBudgetSteps = 4e8;
 constexpr double kTimedBudgetSteps = 2e9;

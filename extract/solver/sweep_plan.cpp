@@ -9,8 +9,11 @@ namespace onnxsat::extract {
 namespace {
 
 constexpr std::size_t kWideNode = 32;
+constexpr std::uint32_t kUsualWidth = 1;
+constexpr double kClearWin = 1.5;
+constexpr std::uint32_t kHeavyWidth = 4;
 // Looking ahead pays only where many classes are live, and these keep its time linear.
-constexpr std::uint32_t kManyLive = 24;
+constexpr std::uint32_t kManyLive = 16;
 constexpr std::array<std::size_t, 4> kLookAheads = {1, 24, 8, 64};
 constexpr std::int64_t kStepsPerTrial = 1000;
 constexpr std::int64_t kStepsOfAllTrials = 1'000'000;
@@ -54,17 +57,20 @@ std::vector<std::uint32_t> sweep_order(const Adjacency& edges, const Components&
 
 // Reorders the components so that each waits until a leaf below it is due, unless it leaves no more
 // live than it found. Parallel branches then open one after the other. Of the next `look_ahead`
-// leaves in the given order, the one that leaves the fewest components live is due first.
+// leaves in the given order, the one that leaves the least width live is due first.
 class LazyOrder {
  public:
   LazyOrder(const Adjacency& edges, const Components& components,
-            const std::vector<std::uint32_t>& order, std::size_t look_ahead)
-      : below_(order.size()),
+            const std::vector<std::uint32_t>& order, const std::vector<std::uint32_t>& widths,
+            std::size_t look_ahead)
+      : widths_(order.size()),
+        below_(order.size()),
         above_(order.size()),
         parents_done_(order.size()),
         done_(order.size()) {
     for (const std::uint32_t component : order) {
       for (const ClassId id : components.vertices[component]) {
+        widths_[component] = widths[id];
         for (const ClassId child : edges[id]) link(component, components.of[child]);
       }
     }
@@ -133,7 +139,9 @@ class LazyOrder {
       const std::int64_t growth =
           std::ranges::count_if(below_[component], is_new) - (is_new(component) ? 0 : 1);
       if (component != first && growth > 0) continue;
-      live_ += growth;
+      if (!is_new(component)) live_ -= widths_[component];
+      for (const std::uint32_t child : below_[component])
+        live_ += is_new(child) ? widths_[child] : 0;
       done_[component] = true;
       order_.push_back(component);
       for (const std::uint32_t child : below_[component]) {
@@ -142,6 +150,7 @@ class LazyOrder {
     }
   }
 
+  std::vector<std::uint32_t> widths_;
   Adjacency below_;
   Adjacency above_;
   std::vector<std::uint32_t> parents_done_;
@@ -151,14 +160,15 @@ class LazyOrder {
   std::vector<std::uint32_t> order_;
 };
 
-// By turn: how many classes are live after it.
+// By turn: the total width of the classes that are live after it.
 std::vector<std::uint32_t> count_live(const Adjacency& edges, const Components& components,
-                                      const std::vector<std::uint32_t>& order) {
+                                      const std::vector<std::uint32_t>& order,
+                                      const std::vector<std::uint32_t>& widths) {
   std::vector<std::uint32_t> counts;
   std::vector<bool> met(edges.size());
   std::uint32_t live = 0;
   const auto meet = [&](ClassId id) {
-    if (!met[id]) ++live;
+    if (!met[id]) live += widths[id];
     met[id] = true;
   };
   for (const std::uint32_t component : order) {
@@ -166,25 +176,51 @@ std::vector<std::uint32_t> count_live(const Adjacency& edges, const Components& 
       meet(id);
       std::ranges::for_each(edges[id], meet);
     }
-    live -= components.vertices[component].size();
+    for (const ClassId id : components.vertices[component]) live -= widths[id];
     counts.push_back(live);
   }
   return counts;
 }
 
-std::vector<std::uint32_t> narrowest_order(const Adjacency& edges, const Components& components) {
+// By class: how much it widens a sweep while it is live. No state can stand in for another that
+// differs in a dear or large leaf, so each of those doubles the states.
+std::vector<std::uint32_t> class_widths(const PricedGraph& graph) {
+  double ticks = 0;
+  double bytes = 0;
+  for (const PricedNode& node : graph.nodes) {
+    ticks += static_cast<double>(node.price.ticks) / static_cast<double>(graph.nodes.size());
+    bytes += static_cast<double>(node.price.bytes) / static_cast<double>(graph.nodes.size());
+  }
+  std::vector<std::uint32_t> widths(graph.class_count(), kUsualWidth);
+  for (ClassId id = 0; id < widths.size(); ++id) {
+    if (graph.members[id].size() != 1) continue;
+    const PricedNode& node = graph.nodes[graph.members[id][0]];
+    if (!node.children.empty()) continue;
+    const bool is_heavy = static_cast<double>(node.price.ticks) > ticks ||
+                          static_cast<double>(node.price.bytes) > bytes;
+    widths[id] = is_heavy ? kHeavyWidth : kUsualWidth;
+  }
+  return widths;
+}
+
+std::vector<std::uint32_t> narrowest_order(const Adjacency& edges, const Components& components,
+                                           const std::vector<std::uint32_t>& widths) {
   const auto width = [&](const std::vector<std::uint32_t>& order) {
     double sum = 0;
-    for (const double live : count_live(edges, components, order)) sum += live * live * live * live;
+    for (const double live : count_live(edges, components, order, widths)) {
+      sum += live * live * live * live;
+    }
     return sum;
   };
   const std::vector<std::uint32_t> eager = sweep_order(edges, components);
   std::vector<std::uint32_t> best = eager;
   for (const std::size_t look_ahead : kLookAheads) {
-    std::vector<std::uint32_t> lazy = LazyOrder(edges, components, eager, look_ahead).take();
-    if (width(lazy) < width(best)) best = std::move(lazy);
-    const auto is_few = [](std::uint32_t live) { return live < kManyLive; };
-    if (std::ranges::all_of(count_live(edges, components, best), is_few)) break;
+    std::vector<std::uint32_t> lazy =
+        LazyOrder(edges, components, eager, widths, look_ahead).take();
+    // Looking ahead may scatter a graph for a small gain, so it must win clearly.
+    if (width(lazy) * (look_ahead > 1 ? kClearWin : 1) < width(best)) best = std::move(lazy);
+    const auto is_few = [](std::uint32_t live) { return live < kManyLive * kUsualWidth; };
+    if (std::ranges::all_of(count_live(edges, components, best, widths), is_few)) break;
   }
   return best;
 }
@@ -250,8 +286,9 @@ SweepPlan plan_sweep(const PricedGraph& graph) {
   plan.edges = chain_wide_nodes(plan.graph);
   Components components = strong_components(plan.edges);
   plan.turn_of.resize(plan.edges.size());
-  const std::vector<std::uint32_t> order = narrowest_order(plan.edges, components);
-  plan.live_after = count_live(plan.edges, components, order);
+  const std::vector<std::uint32_t> order =
+      narrowest_order(plan.edges, components, class_widths(plan.graph));
+  plan.live_after = count_live(plan.edges, components, order, std::vector(plan.edges.size(), 1U));
   for (const std::uint32_t component : order) {
     for (const ClassId id : components.vertices[component]) plan.turn_of[id] = plan.turns.size();
     plan.turns.push_back(std::move(components.vertices[component]));
