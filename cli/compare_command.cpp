@@ -25,7 +25,7 @@ using optimizer::OrderKind;
 using optimizer::Pipeline;
 using Rows = std::vector<std::vector<std::string>>;
 
-constexpr std::size_t kRegionsShown = 5;
+constexpr std::size_t kRegionsShown = 6;
 constexpr std::int64_t kMostRounds = 100;
 
 struct Rival {
@@ -91,28 +91,32 @@ std::string contenders_text(const std::vector<Contender>& contenders, double ori
 }
 
 std::string spread_text(const Comparison& comparison) {
-  const std::size_t orders = comparison.pipelines().size() / optimizer::kPolicies.size();
+  const std::size_t orders = comparison.order_count();
   Rows rows = {
       headings({fmt::format("{} order{} of {} group{}{}", orders, orders == 1 ? "" : "s",
                             comparison.groups().size(), comparison.groups().size() == 1 ? "" : "s",
                             comparison.tried_all_orders() ? " (all)" : " (a sample)"),
                 "best", "median", "worst"})};
-  for (const optimizer::Policy policy : optimizer::kPolicies) {
+  for (const optimizer::Policy policy : optimizer::kAllPolicies) {
     const std::vector<double> costs = comparison.costs(policy);
     rows.push_back({fmt::format("{}: {}", to_string(policy), describe(policy)),
                     microseconds(costs.front()), microseconds(costs[costs.size() / 2]),
                     microseconds(costs.back())});
   }
-  const std::string best = fmt::to_string(fmt::join(comparison.best().passes, ","));
+
   return fmt::format("{}\nbest order: {}\n", table(rows, "lrrr"),
-                     best.empty() ? "none, since no rule matches" : io::printable(best));
+                     io::printable(to_string(comparison.best())));
 }
 
 Json pipeline_json(const Pipeline& pipeline) {
-  return {{"passes", pipeline.passes},
-          {"cost", pipeline.cost},
-          {"policy", to_string(pipeline.policy)},
-          {"kind", to_string(pipeline.kind)}};
+  Json result = {{"passes", pipeline.passes},
+                 {"cost", pipeline.cost},
+                 {"policy", to_string(pipeline.policy)},
+                 {"kind", to_string(pipeline.kind)}};
+  if (pipeline.policy != optimizer::Policy::tuned) return result;
+  for (const optimizer::Policy policy : pipeline.policies)
+    result["policies"].push_back(to_string(policy));
+  return result;
 }
 
 Json comparison_json(const Comparison& comparison, const std::vector<Contender>& contenders,
@@ -187,6 +191,7 @@ class Compare : public Command {
     const std::vector<optimizer::Region> further = comparison.further();
     console.print(contenders_text(contenders, comparison.original_cost()) +
                   spread_text(comparison) + comparison.verdict());
+    console.print(io::printable(comparison.difference()));
     if (!further.empty())
       console.print("\nWhat the best order left undone:\n\n" +
                     regions_text(further, kRegionsShown));

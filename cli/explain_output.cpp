@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "io/wording.h"
@@ -39,7 +40,7 @@ std::string repeats_line(const optimizer::Repeated& group) {
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-std::string group_text(const optimizer::Repeated& group) {
+std::string group_text(const optimizer::Repeated& group, std::size_t most) {
   const Region& region = *group.regions[0];
   const std::string title =
       fmt::format("{} -> {}", operators_in(region.before), operators_in(region.after));
@@ -47,14 +48,33 @@ std::string group_text(const optimizer::Repeated& group) {
       "{}{}: {}\n", Console::styled(printable(title), Tone::heading),
       group.regions.size() > 1 ? fmt::format(", in {} places", group.regions.size()) : "",
       saving_text(group.saving));
-  for (std::size_t i = 0; i < region.steps.size(); ++i) {
+  for (std::size_t i = 0; i < region.steps.size() && i < most; ++i) {
     const optimizer::RuleStep& step = region.steps[i];
     const Tone tone = step.rule->tested.empty() ? Tone::good : Tone::warning;
     text += fmt::format("  {}. {} [{}]: {} => {}\n", i + 1, printable(step.rule->name),
                         Console::styled(optimizer::verdict_of(*step.rule), tone),
                         printable(to_string(step.matched)), printable(to_string(step.made)));
   }
+  if (region.steps.size() > most)
+    text += fmt::format("  ({} more steps)\n", region.steps.size() - most);
   return text + repeats_line(group) + "\n";
+}
+
+// Matches of one rule with one guard come together.
+std::string held_back_text(std::span<const optimizer::Refusal> refusals) {
+  if (refusals.empty()) return "";
+  std::map<std::pair<std::string, std::string>, std::vector<const optimizer::Refusal*>> alike;
+  for (const optimizer::Refusal& refusal : refusals)
+    alike[{refusal.rule->name, refusal.guard}].push_back(&refusal);
+  std::string text =
+      Console::styled("Held back, since a guard is not proved for every size", Tone::heading);
+  for (const auto& [key, group] : alike) {
+    text += fmt::format("\n  {} needs {}\n    which is {}", printable(key.first),
+                        printable(key.second), printable(why_held_back(*group[0])));
+    for (const optimizer::Refusal* refusal : group)
+      text += "\n    at " + printable(to_string(std::span(&refusal->root, 1)));
+  }
+  return text + "\n\n";
 }
 
 Json mentions_json(std::span<const Mention> mentions) {
@@ -94,7 +114,7 @@ Json rule_json(const optimizer::RuleRow& row) {
 std::string regions_text(std::span<const Region> regions, std::size_t most) {
   const std::vector<optimizer::Repeated> groups = group_alike(regions);
   std::string text;
-  for (std::size_t i = 0; i < groups.size() && i < most; ++i) text += group_text(groups[i]);
+  for (std::size_t i = 0; i < groups.size() && i < most; ++i) text += group_text(groups[i], most);
   if (groups.size() > most)
     text += fmt::format("({} more; --json and --report have them)\n", groups.size() - most);
   return text;
@@ -122,18 +142,15 @@ Json regions_json(std::span<const Region> regions) {
 std::string explanation_text(const optimizer::Explanation& explanation) {
   std::string text = regions_text(explanation.regions);
   if (text.empty()) text = "No rule changed the main graph.\n\n";
+  if (std::abs(explanation.initializers_saving) >= kLeastShown) {
+    text = fmt::format("Weights that were listed as inputs -> constants: {}\n\n{}",
+                       saving_text(explanation.initializers_saving), text);
+  }
   if (std::abs(explanation.other_saving) >= kLeastShown) {
     text += fmt::format("Folded constants, shared nodes, bodies and layouts elsewhere: {}\n\n",
                         saving_text(explanation.other_saving));
   }
-  if (explanation.held_back.empty()) return text;
-  text += Console::styled("Held back, since a guard is not proved for every size", Tone::heading);
-  for (const optimizer::Refusal& refusal : explanation.held_back) {
-    text += fmt::format("\n  {} at {}\n    needs {}\n    {}", printable(refusal.rule->name),
-                        printable(to_string(std::span(&refusal.root, 1))), printable(refusal.guard),
-                        printable(why_held_back(refusal)));
-  }
-  return text + "\n\n";
+  return text + held_back_text(explanation.held_back);
 }
 
 Json explanation_json(const optimizer::Explanation& explanation) {
@@ -148,6 +165,7 @@ Json explanation_json(const optimizer::Explanation& explanation) {
                          {"breaking_sizes", std::move(sizes)}});
   }
   return {{"regions", regions_json(explanation.regions)},
+          {"initializers_saving", explanation.initializers_saving},
           {"other_saving", explanation.other_saving},
           {"held_back", std::move(held_back)}};
 }

@@ -11,7 +11,8 @@
 
 namespace onnxsat::cli {
 
-// Repeated regions come once, with a count. Only the `most` that save most are spelled out.
+// Repeated regions come once, with a count. At `most` so many are spelled out, and so many steps of
+// each.
 std::string regions_text(std::span<const optimizer::Region> regions, std::size_t most = SIZE_MAX);
 Json regions_json(std::span<const optimizer::Region> regions);
 

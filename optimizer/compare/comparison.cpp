@@ -1,12 +1,14 @@
 #include "optimizer/compare/comparison.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "frontend/model_file.h"
@@ -24,7 +26,9 @@ constexpr auto kConventional = std::to_array<std::string_view>(
 constexpr std::int64_t kDefaultSample = 24;
 constexpr std::int64_t kMostOrders = 40320;
 // By default, no further order is drawn once Passes::work() is over this.
-constexpr std::int64_t kDefaultWork = 3'000'000;
+constexpr std::int64_t kDefaultWork = 1'600'000;
+// Tuning one pipeline stops after this much.
+constexpr std::int64_t kTuningWork = 500'000;
 // Costs that differ by less are a tie.
 constexpr double kSameCost = 1 + 1e-6;
 
@@ -50,6 +54,18 @@ bool has_at_most_so_many_orders(std::size_t groups, std::int64_t most) {
   return orders <= static_cast<double>(most);
 }
 
+// The nodes of `graph` that are left when each is paired with a like one of `other`.
+std::vector<Box> unmatched(const tensor::Graph& graph, const tensor::Graph& other) {
+  std::map<std::uint64_t, int> partners;
+  for (const tensor::Node& node : other.nodes) ++partners[signature(other, node)];
+  std::vector<Box> left;
+  for (const tensor::Node& node : graph.nodes) {
+    const std::uint64_t kind = signature(graph, node);
+    if (partners[kind]-- <= 0) left.push_back({.op = node.op.type, .signature = kind});
+  }
+  return left;
+}
+
 // std::shuffle differs between libraries.
 void shuffle(Order& order, std::mt19937_64& random) {
   for (std::size_t left = order.size(); left > 1; --left)
@@ -59,8 +75,15 @@ void shuffle(Order& order, std::mt19937_64& random) {
 }  // namespace
 
 std::string_view to_string(OrderKind kind) {
-  constexpr std::array<std::string_view, 3> kNames = {"conventional", "named", "sampled"};
+  constexpr std::array<std::string_view, 4> kNames = {"conventional", "named", "sampled", "tuned"};
   return kNames[std::to_underlying(kind)];
+}
+
+std::string to_string(const Pipeline& pipeline) {
+  Order names = pipeline.passes;
+  for (std::size_t i = 0; i < names.size() && pipeline.policy == Policy::tuned; ++i)
+    names[i] += fmt::format(" ({})", to_string(pipeline.policies[i]));
+  return names.empty() ? "none, since no rule matches" : fmt::to_string(fmt::join(names, ", "));
 }
 
 void check_comparable(const CompareOptions& wanted, const Options& options) {
@@ -89,14 +112,18 @@ Comparison::Comparison(const Optimization& plain, const CompareOptions& wanted)
   run(groups_, OrderKind::conventional, wanted.rounds);
   for (const Order& order : wanted.named) run(order, OrderKind::named, wanted.rounds);
   run_sample(wanted);
+  tune(Policy::always, wanted.rounds);
+  tune(Policy::either, wanted.rounds);
 }
 
 void Comparison::run(const Order& order, OrderKind kind, int rounds) {
+  ++order_count_;
   if (const auto& progress = plain_->options().progress)
-    progress(fmt::format("running order {}", pipelines_.size() / kPolicies.size() + 1));
+    progress(fmt::format("running order {}", order_count_));
   for (const Policy policy : kPolicies) {
     const Passes::State result = passes_->run(order, policy, rounds);
-    pipelines_.emplace_back(order, kind, policy, result, passes_->cost(result));
+    pipelines_.emplace_back(order, kind, policy, result, passes_->cost(result),
+                            std::vector(order.size(), policy));
   }
 }
 
@@ -116,6 +143,27 @@ void Comparison::run_sample(const CompareOptions& wanted) {
     if (tried.insert(order).second) run(order, OrderKind::sampled, wanted.rounds);
   }
   tried_all_orders_ = has_tried_all();
+}
+
+// As its author would: takes the best pipeline of one policy, tries another policy for each pass in
+// turn, and keeps what helps.
+void Comparison::tune(Policy start, int rounds) {
+  Pipeline tuned = std::ranges::min(pipelines_, {}, [&](const Pipeline& pipeline) {
+    return std::pair(pipeline.policy != start, pipeline.cost);
+  });
+  tuned.kind = OrderKind::tuned;
+  tuned.policy = Policy::tuned;
+  const std::int64_t most_work = passes_->work() + kTuningWork;
+  for (std::size_t i = 0; i < tuned.passes.size() && passes_->work() < most_work; ++i) {
+    std::vector<Policy> policies = tuned.policies;
+    policies[i] = start == Policy::always ? Policy::either : Policy::always;
+    const Passes::State result = passes_->run(tuned.passes, policies, rounds);
+    if (passes_->cost(result) * kSameCost >= tuned.cost) continue;
+    tuned.policies = std::move(policies);
+    tuned.result = result;
+    tuned.cost = passes_->cost(result);
+  }
+  pipelines_.push_back(std::move(tuned));
 }
 
 void Comparison::seed() {
@@ -162,19 +210,27 @@ std::string Comparison::verdict() const {
       100 * (plain_->after().estimate.total / best().cost - 1));
 }
 
+std::string Comparison::difference() const {
+  if (!saturation_wins()) return "";
+  const tensor::Graph ours = with_stand_ins(draft_of(saturation().search()));
+  const tensor::Graph theirs = passes_->outline(best().result);
+  return fmt::format("Where the best order has {}, saturation has {}.",
+                     operators_in(unmatched(theirs, ours)), operators_in(unmatched(ours, theirs)));
+}
+
 // The pipeline made a change too if it has as many nodes of each kind that the change touches.
 std::vector<Region> Comparison::further() const {
   if (!saturation_wins()) return {};
   Explanation explanation = explain(saturation());
-  std::map<std::uint64_t, int> surplus;
-  const auto tally = [&](const tensor::Graph& graph, int sign) {
-    for (const tensor::Node& node : graph.nodes) surplus[signature(graph, node)] += sign;
+  const tensor::Graph theirs = passes_->outline(best().result);
+  const auto signatures = [](const std::vector<Box>& boxes) {
+    return boxes | std::views::transform(&Box::signature) | std::ranges::to<std::set>();
   };
-  tally(explanation.result, 1);
-  tally(passes_->outline(best().result), -1);
+  const std::set<std::uint64_t> only_ours = signatures(unmatched(explanation.result, theirs));
+  const std::set<std::uint64_t> only_theirs = signatures(unmatched(theirs, explanation.result));
   std::erase_if(explanation.regions, [&](const Region& region) {
-    const auto is_new = [&](const Box& box) { return surplus[box.signature] > 0; };
-    const auto is_gone = [&](const Box& box) { return surplus[box.signature] < 0; };
+    const auto is_new = [&](const Box& box) { return only_ours.contains(box.signature); };
+    const auto is_gone = [&](const Box& box) { return only_theirs.contains(box.signature); };
     return std::ranges::none_of(region.after, is_new) &&
            std::ranges::none_of(region.before, is_gone);
   });

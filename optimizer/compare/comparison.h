@@ -31,7 +31,7 @@ struct CompareOptions {
 // Throws Error for a named pass that is not a group in use, or an objective other than latency.
 void check_comparable(const CompareOptions& wanted, const Options& options);
 
-enum class OrderKind : std::uint8_t { conventional, named, sampled };
+enum class OrderKind : std::uint8_t { conventional, named, sampled, tuned };
 std::string_view to_string(OrderKind kind);
 
 struct Pipeline {
@@ -41,7 +41,12 @@ struct Pipeline {
   Passes::State result;
   // Modelled microseconds.
   double cost;
+  // By pass.
+  std::vector<Policy> policies;
 };
+
+// "affine, conv"; a tuned pipeline's passes come with their policies.
+std::string to_string(const Pipeline& pipeline);
 
 class Comparison {
  public:
@@ -61,8 +66,9 @@ class Comparison {
 
   // The groups whose rules match anywhere, in the conventional order. Only these are permuted.
   [[nodiscard]] const Order& groups() const { return groups_; }
-  // Each order under each policy; the conventional order first.
+  // Each order under each of kPolicies, the conventional order first; then the tuned ones.
   [[nodiscard]] const std::vector<Pipeline>& pipelines() const { return pipelines_; }
+  [[nodiscard]] std::size_t order_count() const { return order_count_; }
   [[nodiscard]] bool tried_all_orders() const { return tried_all_orders_; }
   // The first of the cheapest.
   [[nodiscard]] const Pipeline& best() const;
@@ -74,6 +80,8 @@ class Comparison {
   [[nodiscard]] std::string verdict() const;
   // The changes of saturation that the best pipeline did not make; none for a tie.
   [[nodiscard]] std::vector<Region> further() const;
+  // The operators that only one of the two results has, as a sentence; empty for a tie.
+  [[nodiscard]] std::string difference() const;
   // Nothing if computing its weights damages one.
   [[nodiscard]] std::optional<tensor::Model> model(const Pipeline& pipeline) const {
     return passes_->model(pipeline.result);
@@ -82,12 +90,14 @@ class Comparison {
  private:
   void run(const Order& order, OrderKind kind, int rounds);
   void run_sample(const CompareOptions& wanted);
+  void tune(Policy start, int rounds);
 
   const Optimization* plain_;
   std::unique_ptr<Optimization> seeded_;
   std::unique_ptr<Passes> passes_;
   Order groups_;
   std::vector<Pipeline> pipelines_;
+  std::size_t order_count_ = 0;
   bool tried_all_orders_ = false;
 };
 

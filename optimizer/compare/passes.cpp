@@ -62,13 +62,14 @@ std::uint64_t fingerprint(const Draft& draft) {
 }  // namespace
 
 std::string_view to_string(Policy policy) {
-  constexpr std::array<std::string_view, 3> kNames = {"always", "cheaper", "either"};
+  constexpr std::array<std::string_view, 4> kNames = {"always", "cheaper", "either", "tuned"};
   return kNames[std::to_underlying(policy)];
 }
 
 std::string_view describe(Policy policy) {
-  constexpr std::array<std::string_view, 3> kMeanings = {
-      "every match", "matches that lower the cost", "the better of the two, pass by pass"};
+  constexpr std::array<std::string_view, 4> kMeanings = {
+      "every match", "matches that lower the cost", "the better of the two, pass by pass",
+      "the best orders, a policy for each pass"};
   return kMeanings[std::to_underlying(policy)];
 }
 
@@ -199,12 +200,13 @@ Passes::State Passes::pass(State state, const std::string& group, Policy policy)
              policy == Policy::always ? apply_all(state, rules) : apply_cheaper(state, rules);
 }
 
-Passes::State Passes::run(std::span<const std::string> order, Policy policy, int rounds) {
+Passes::State Passes::run(std::span<const std::string> order, std::span<const Policy> policies,
+                          int rounds) {
   State state = 0;
   State best = 0;
   for (int round = 0; round < rounds; ++round) {
     const State start = state;
-    for (const std::string& group : order) state = pass(state, group, policy);
+    for (std::size_t i = 0; i < order.size(); ++i) state = pass(state, order[i], policies[i]);
     if (round == 0 || is_no_dearer(state, best)) best = state;
     if (state == start) break;
   }

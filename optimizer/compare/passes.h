@@ -26,8 +26,13 @@ enum class Policy : std::uint8_t {
   cheaper,
   // Runs both, and keeps the first's result unless it is dearer.
   either,
+  // Of a pipeline: each pass has its own policy, found by trial.
+  tuned,
 };
+// Those that a single pass can have.
 constexpr std::array kPolicies = {Policy::always, Policy::cheaper, Policy::either};
+constexpr std::array kAllPolicies = {Policy::always, Policy::cheaper, Policy::either,
+                                     Policy::tuned};
 std::string_view to_string(Policy policy);
 // "every match".
 std::string_view describe(Policy policy);
@@ -43,7 +48,10 @@ class Passes {
 
   // Repeats the order until it changes nothing, `rounds` times at most. Returns the cheapest graph
   // that a round ended with.
-  State run(std::span<const std::string> order, Policy policy, int rounds);
+  State run(std::span<const std::string> order, std::span<const Policy> policies, int rounds);
+  State run(std::span<const std::string> order, Policy policy, int rounds) {
+    return run(order, std::vector(order.size(), policy), rounds);
+  }
 
   // Modelled microseconds, of the model as it would be written.
   double cost(State state);

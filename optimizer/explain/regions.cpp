@@ -9,9 +9,10 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
+#include <set>
 #include <unordered_map>
 
+#include "egraph/explanation.h"
 #include "optimizer/explain/chain.h"
 #include "optimizer/explain/draft.h"
 #include "optimizer/explain/signature.h"
@@ -28,6 +29,7 @@ using tensor::kNoProducer;
 using tensor::ValueId;
 
 constexpr std::size_t kNoChain = SIZE_MAX;
+constexpr std::size_t kKindsNamed = 4;
 
 ValueId first_output(const tensor::Node& node) {
   const auto found = std::ranges::find_if(node.outputs, [](ValueId id) { return id != kAbsent; });
@@ -118,6 +120,26 @@ Mention mention(const TensorEGraph& egraph, NodeId node) {
   return {egraph.op(node) != nullptr ? egraph.op(node)->type : "a tensor"};
 }
 
+// The nodes of an application's right side that are new to its chain. A rule that the chain does
+// not need may have added one first.
+std::set<NodeId> brought_in(const TensorEGraph& egraph, const rules::Application& application,
+                            const std::unordered_map<NodeId, int>& makers) {
+  std::set<NodeId> found;
+  std::vector<NodeId> pending;
+  for (const auto& [root, result] : application.results) pending.push_back(result);
+  while (!pending.empty()) {
+    const NodeId node = pending.back();
+    pending.pop_back();
+    if (egraph.is_original(node) || egraph.fact(first_class(node)).constant ||
+        makers.contains(node) || !found.insert(node).second) {
+      continue;
+    }
+    for (const rules::ClassId child : egraph::first_form(egraph.engine(), node).children)
+      pending.push_back(founder(child));
+  }
+  return found;
+}
+
 std::vector<RuleStep> steps_of(const Search& search, std::span<const std::size_t> positions) {
   const TensorEGraph& egraph = search.egraph();
   std::unordered_map<NodeId, int> makers;
@@ -131,10 +153,9 @@ std::vector<RuleStep> steps_of(const Search& search, std::span<const std::size_t
     const rules::Application& application = search.saturator().applications()[position];
     RuleStep& step = steps.emplace_back(application.rule, position);
     for (const NodeId node : application.matched) step.matched.push_back(cite(node));
-    for (std::uint32_t id = application.first_added; id < application.end_added; ++id) {
-      if (egraph.fact(rules::ClassId{id}).constant) continue;
-      step.made.push_back(mention(egraph, NodeId{id}));
-      makers.emplace(NodeId{id}, static_cast<int>(steps.size()));
+    for (const NodeId node : brought_in(egraph, application, makers)) {
+      step.made.push_back(mention(egraph, node));
+      makers.emplace(node, static_cast<int>(steps.size()));
     }
     if (!step.made.empty()) continue;
     for (const auto& [root, result] : application.results) step.made.push_back(cite(result));
@@ -241,8 +262,12 @@ Explanation explain(const Optimization& optimization) {
   draw(after, regions, &Region::after);
   add_savings(before, after, staying, regions);
 
-  explanation.other_saving =
-      optimization.before().estimate.total - optimization.after().estimate.total;
+  const double input = optimization.before().estimate.total;
+  const double settled = optimization.initializers_frozen() > 0
+                             ? optimization.figures(optimization.input()).estimate.total
+                             : input;
+  explanation.initializers_saving = input - settled;
+  explanation.other_saving = settled - optimization.after().estimate.total;
   for (const Region& region : regions) explanation.other_saving -= region.saving;
   for (const rules::HeldBack& held : search.saturator().held_back())
     explanation.held_back.push_back(refusal_of(egraph, held));
@@ -281,9 +306,15 @@ std::string operators_in(std::span<const Box> boxes) {
     const auto known = std::ranges::find(counts, box.op, &std::pair<std::string, int>::first);
     ++(known != counts.end() ? *known : counts.emplace_back(box.op, 0)).second;
   }
+  int others = 0;
+  if (counts.size() > kKindsNamed + 1) {
+    std::ranges::stable_sort(counts, std::greater{}, &std::pair<std::string, int>::second);
+    for (; counts.size() > kKindsNamed; counts.pop_back()) others += counts.back().second;
+  }
   std::vector<std::string> parts;
   for (const auto& [op, count] : counts)
     parts.push_back(count == 1 ? op : fmt::format("{} x{}", op, count));
+  if (others > 0) parts.push_back(fmt::format("{} others", others));
   return parts.empty() ? "nothing" : fmt::to_string(fmt::join(parts, ", "));
 }
 

@@ -67,8 +67,10 @@ struct Refusal {
 struct Explanation {
   // Of the main graph, in the order of their first steps.
   std::vector<Region> regions;
-  // What no region accounts for: folded and shared nodes, bodies, and layouts further away. With
-  // the regions' savings it sums to the whole.
+  // What making constants of the initializers that were inputs saves, before any rule.
+  double initializers_saving = 0;
+  // What nothing else accounts for: folded and shared nodes, bodies, and layouts further away. With
+  // the other savings it sums to the whole.
   double other_saving = 0;
   std::vector<Refusal> held_back;
   // The output in normal form, with stand-ins for its weights.
@@ -89,7 +91,7 @@ std::vector<Repeated> group_alike(std::span<const Region> regions);
 
 // "Conv 'conv1', Mul from step 2".
 std::string to_string(std::span<const Mention> mentions);
-// "Conv, Mul x2", or "nothing".
+// "Conv, Mul x2", or "nothing". Of many kinds, only the most frequent are named.
 std::string operators_in(std::span<const Box> boxes);
 // "proved" or "tested".
 std::string_view verdict_of(const rules::Rule& rule);

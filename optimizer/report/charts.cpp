@@ -12,7 +12,7 @@ namespace onnxsat::optimizer {
 namespace {
 
 constexpr double kWidth = 1000;
-constexpr std::size_t kMostBars = 10;
+constexpr std::size_t kMostBars = 7;
 
 std::string chart(double height, std::string_view name, const std::string& body) {
   return fmt::format(
@@ -153,7 +153,7 @@ std::string growth_chart(const egraph::RunReport& report, std::size_t loaded) {
 std::string spread_chart(const Comparison& comparison) {
   constexpr double kTop = 40;
   constexpr double kRow = 48;
-  constexpr double kBottom = kTop + kRow * kPolicies.size();
+  constexpr double kBottom = kTop + kRow * kAllPolicies.size();
   const double input = comparison.original_cost();
   const double saturation = comparison.saturation_cost();
   const double low = std::min({input, saturation, comparison.best().cost});
@@ -172,7 +172,7 @@ std::string spread_chart(const Comparison& comparison) {
   body += line(x(saturation), 16, x(saturation), kBottom, "mark after");
   body += label(x(saturation), 12, "middle", "saturation " + duration(saturation), "after");
   double y = kTop + kRow / 2 - 4;
-  for (const Policy policy : kPolicies) {
+  for (const Policy policy : kAllPolicies) {
     body += label(x.start - 20, y - 2, "end", to_string(policy));
     body += label(x.start - 20, y + 13, "end", describe(policy), "small");
     body += dots(comparison, policy, x, y);

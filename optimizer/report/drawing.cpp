@@ -106,7 +106,7 @@ std::string box_svg(const Slot& slot) {
       is_tensor ? "tensor" : "node", slot.centre - kBoxWidth / 2, slot.top(),
       escaped(shortened(box.name, 200)), escaped(shortened(box.detail, 200)),
       escaped(shortened(box.type, 200)), time, kBoxWidth, kBoxHeight,
-      is_tensor ? "from" : escaped(shortened(box.op, kOperatorColumns)), has_room ? time : "",
+      is_tensor ? "reads" : escaped(shortened(box.op, kOperatorColumns)), has_room ? time : "",
       escaped(shortened(box.name, kColumns)), escaped(shortened(box.type, kColumns)));
 }
 

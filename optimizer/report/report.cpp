@@ -1,7 +1,6 @@
 #include "optimizer/report/report.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -131,6 +130,12 @@ std::string regions_html(std::span<const Region> regions, std::size_t open, std:
 std::string changes_section(const Explanation& explanation) {
   std::string body = regions_html(explanation.regions, kOpenRegions, kRegionBytes);
   if (body.empty()) body = "<p>No rule changed the main graph.</p>";
+  if (explanation.initializers_saving != 0) {
+    body = fmt::format(
+        "<article><h3>Weights that were listed as inputs → constants</h3><span class=\"faint\">{} "
+        "{} before any rule, since the runtime can now prepare them</span></article>\n{}",
+        saving_text(explanation.initializers_saving), tag("modelled"), body);
+  }
   body += fmt::format(
       "<article>Folded constants, shared nodes, bodies and layouts elsewhere: {} {}"
       "</article>",
@@ -160,13 +165,14 @@ std::string contenders_table(std::span<const Contender> contenders, double origi
 std::string orders_section(const Comparison& comparison, std::span<const Contender> contenders) {
   const std::string lead = fmt::format(
       "The same rules and costs as destructive passes, one for each of {} groups, in {} {} orders. "
-      "A larger dot is more orders; ▲ marks the conventional one.",
+      "<br>A larger dot is more orders; ▲ marks the conventional one.",
       comparison.groups().size(), comparison.tried_all_orders() ? "all" : "a sample of",
-      comparison.pipelines().size() / kPolicies.size());
+      comparison.order_count());
   std::string body = spread_chart(comparison);
   body += fmt::format(R"(<p><b>{}</b><br><span class="faint">Best order ({}):</span> {}</p>)",
                       text(comparison.verdict()), to_string(comparison.best().policy),
-                      code(fmt::to_string(fmt::join(comparison.best().passes, ", "))));
+                      code(to_string(comparison.best())));
+  if (comparison.saturation_wins()) body += "<p>" + text(comparison.difference()) + "</p>";
   body += contenders_table(contenders, comparison.original_cost());
   if (const std::vector<Region> further = comparison.further(); !further.empty())
     body += folded("What the best order left undone", regions_html(further, 3, kFurtherBytes));
