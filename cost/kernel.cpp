@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tensor/operator.h"
+
 namespace onnxsat::cost {
 
 bool Kernel::computes(std::uint32_t value) const {
@@ -12,7 +14,9 @@ bool Kernel::computes(std::uint32_t value) const {
 Kernel kernel_of(WayId way, const Workload& workload) {
   const Way& source = workload.way(way);
   const tensor::Op& op = *source.op;
-  const std::string name = op.domain.empty() ? op.type : op.domain + "." + op.type;
+  const bool is_runtimes = op.definition != nullptr && op.definition->in_class("Runtime");
+  const std::string domain = is_runtimes ? "com.microsoft" : op.domain;
+  const std::string name = domain.empty() ? op.type : domain + "." + op.type;
   return {.name = name,
           .operands = source.operands,
           .ways = {way},

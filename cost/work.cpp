@@ -143,9 +143,11 @@ tensor::Op at_typical_sizes(const tensor::Op& op, const Workload& workload) {
 }
 
 double count_steps(const tensor::Op& op, SizedOperands operands, const SizedTensor& result) {
-  // The formula of a transposed convolution visits the taps that its strides skip.
+  // The formula of a transposed convolution visits the taps that its strides skip, and that of a
+  // scatter searches the updates. Attention has two products, which count alike in any spelling.
   const bool has_loops = op.definition != nullptr && !op.definition->variadic &&
-                         !operands.empty() && !op.is("ConvTranspose");
+                         !operands.empty() && !op.is("ConvTranspose") && !op.is("Attention") &&
+                         !op.definition->in_class("Scattering");
   const auto steps = has_loops ? modelled_steps(op, operands) : std::nullopt;
   return std::max(result.count, steps ? *steps : opaque_steps(op.type, operands, result));
 }

@@ -33,6 +33,13 @@ int opset_of(const Model& model) {
   return found == model.opsets.end() ? frontend::newest_opset() : found->second;
 }
 
+// Some groups only lead to operators that the dialect may lack.
+bool can_pay(const rules::Rule& rule, const frontend::Dialect& dialect) {
+  if (dialect.runtime_ops) return true;
+  if (rule.group == "attention") return frontend::since_version("Attention", dialect.opset) != 0;
+  return rule.group != "runtime_ops";
+}
+
 template <typename Visit>
 void for_each_body(auto& op, const Visit& visit) {
   for (auto& attribute : op.attributes) {
@@ -85,6 +92,8 @@ Optimization::Optimization(Model input, Options options)
   }
   if (opset == 0) opset = opset_of(input_);
   options_.context.opset = opset;
+  std::erase_if(options_.rules,
+                [&](const rules::Rule* rule) { return !can_pay(*rule, options_.dialect); });
   given_context_ = options_.context;
 
   // Before IR version 4 a runtime takes every initializer for a constant, so it is priced so too.
@@ -100,7 +109,7 @@ Optimization::Optimization(Model input, Options options)
 
   if (converts_opset_) frontend::decompose(graph, options_.dialect);
 
- const std::int64_t on_disk = frontend::size_on_disk(input_);
+  const std::int64_t on_disk = frontend::size_on_disk(input_);
   size_limit_ =
       grown(on_disk > 0 ? std::min(on_disk, before_.bytes) : before_.bytes, options_.max_growth) +
       kSlackBytes;

@@ -47,6 +47,38 @@ std::vector<bool> constants_of(const TensorEGraph& graph, const Replacement& rep
   return constant;
 }
 
+bool has_equal_halves(const Tensor& data) {
+  if (data.sizes().empty() || data.count() == 0 || data.sizes().back() % 2 != 0) return false;
+  const std::string_view bytes = data.bytes();
+  const std::size_t half = bytes.size() / data.count() * data.sizes().back() / 2;
+  for (std::size_t at = 0; half > 0 && at < bytes.size(); at += 2 * half) {
+    if (bytes.substr(at, half) != bytes.substr(at + half, half)) return false;
+  }
+  return half > 0;
+}
+
+// Looks for a Concat of a tensor with itself, behind operators that treat both halves alike.
+bool has_equal_halves(const TensorEGraph& graph, ClassId eclass, int reach = 8) {
+  const Fact& fact = graph.fact(eclass);
+  if (fact.constant && fact.constant->data) return has_equal_halves(*fact.constant->data);
+  if (reach == 0 || !fact.type.shape || fact.type.shape->empty()) return false;
+  const Term last = std::ssize(*fact.type.shape) - 1;
+  // The first form is the model's own.
+  const NodeId node = graph.engine().nodes(eclass)[0];
+  const Op* op = graph.op(node);
+  const std::vector<ClassId> operands = graph.operands(node);
+  if (op == nullptr || op->definition == nullptr || operands.empty()) return false;
+  if (op->is("Concat"))
+    return op->term("axis") == last && operands.size() == 2 && operands[0] == operands[1];
+  const Shape before = graph.fact(operands[0]).type.shape.value_or(Shape());
+  if (before.empty() || before.back() != fact.type.shape->back()) return false;
+  bool keeps = op->definition->in_class("Unary") || op->is("Cast") || op->is("Identity") ||
+               op->is("Reshape") || op->is("Expand");
+  keeps |= op->is("Mul") && graph.fact(operands[1]).type.shape == Shape();
+  keeps |= (op->is("Slice") || op->is("Gather")) && op->integer("axis") + 1 < std::ssize(before);
+  return keeps && has_equal_halves(graph, operands[0], reach - 1);
+}
+
 class FormSearch {
  public:
   FormSearch(const TensorEGraph& graph, const Replacement& replacement)
@@ -94,6 +126,11 @@ const Fact& Attempt::fact(ValueId id) const {
 Term Attempt::is_constant(ValueId id) { return truth(fact(id).constant.has_value()); }
 
 Term Attempt::is_finite(ValueId id) { return truth(!fact(id).may_be_nonfinite); }
+
+Term Attempt::is_doubled(ValueId id) {
+  if (index_of(id) >= site_.size()) throw DoesNotApply();
+  return truth(has_equal_halves(graph_, first_class(site_[index_of(id)])));
+}
 
 Term Attempt::value(ValueId id) {
   const auto& constant = fact(id).constant;

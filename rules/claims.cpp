@@ -67,6 +67,9 @@ class CaseMaker : public Knowledge {
  private:
   Term is_constant(ValueId id) override { return flag("const", id); }
   Term is_finite(ValueId id) override { return flag("finite", id); }
+  Term is_doubled(ValueId id) override {
+    return std::ranges::contains(doubled_, id) ? truth(true) : flag("doubled", id);
+  }
   Term near(Term actual, Term expected) override { return equal(actual, expected); }
 
   Term value(ValueId id) override {
@@ -114,6 +117,13 @@ class CaseMaker : public Knowledge {
     return interpreter_.unify(*step.shape, interpreter_.graph[id].type.shape.value_or(Shape()));
   }
 
+  [[nodiscard]] bool must_be_doubled(const std::string& name) const {
+    return std::ranges::any_of(variant_.where, [&](const Expr& guard) {
+      return guard.kind == Kind::call && guard.name == "doubled" && guard.args.size() == 1 &&
+             guard.args[0].name == name;
+    });
+  }
+
   ValueId add_variable(const Step& step) {
     ElementType element = interpreter_.element;
     if (step.role != Role::data)
@@ -128,6 +138,12 @@ class CaseMaker : public Knowledge {
     }
     if (!step.literal && member_of(step.name).value_or(0) == 0 && !step.same_rank_as) {
       label_ += fmt::format(", {}: {}", step.name, to_string(shape));
+    }
+    if (must_be_doubled(step.name) && !shape.empty()) {
+      shape.back() = floor_div(shape.back(), 2);
+      const ValueId half = interpreter_.graph.add_input(step.name + ".half", {element, shape});
+      const Op join = make_op("Concat", {{"axis", Term(std::ssize(shape) - 1)}}, 0);
+      return doubled_.emplace_back(interpreter_.add_node(join, {half, half}));
     }
     if (!step.uniform) return interpreter_.graph.add_input(step.name, {element, shape});
     const Term content = step.literal
@@ -279,6 +295,7 @@ class CaseMaker : public Knowledge {
   std::string label_;
   // By step.
   std::vector<ValueId> ids_;
+  std::vector<ValueId> doubled_;
   std::map<ValueId, Term> values_;
   std::map<std::string, int> lengths_;
   std::vector<ElementFact> facts_;

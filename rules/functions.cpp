@@ -298,6 +298,8 @@ Functions tensor_functions() {
        {1, [](const Arguments& in) { return in.interpreter.knowledge.is_constant(in.tensor(0)); }}},
       {"finite",
        {1, [](const Arguments& in) { return in.interpreter.knowledge.is_finite(in.tensor(0)); }}},
+      {"doubled",
+       {1, [](const Arguments& in) { return in.interpreter.knowledge.is_doubled(in.tensor(0)); }}},
       {"value",
        {1,
         [](const Arguments& in) {

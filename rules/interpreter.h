@@ -48,6 +48,8 @@ class Knowledge {
   virtual ~Knowledge() = default;
   virtual tensor::Term is_constant(tensor::ValueId id) = 0;
   virtual tensor::Term is_finite(tensor::ValueId id) = 0;
+  // Whether the last axis holds the same half twice.
+  virtual tensor::Term is_doubled(tensor::ValueId id) = 0;
   // Of a step that is marked uniform.
   virtual tensor::Term value(tensor::ValueId id) = 0;
   // Whether `predicate`, over tensor::any_element(), holds throughout.

@@ -69,7 +69,8 @@ bool SiteFinder::is_matchable(NodeId node) const {
   if (graph_.fact(own).constant) return false;
   return std::ranges::none_of(engine.node(node).children, [&](ClassId child) {
     return engine.find(child) == own ||
-           (graph_.fact(child).dequantized && !graph_.op(node)->is("Identity"));
+           (graph_.fact(child).dequantized && !graph_.op(node)->is("Identity") &&
+            !std::ranges::contains(named_operators_, tensor::find_operator("DequantizeLinear")));
   });
 }
 

@@ -177,6 +177,10 @@ const std::vector<Operator>& operators() {
     add_linear_operators(entries);
     add_window_operators(entries);
     add_normalizing_operators(entries);
+    add_scatter_operators(entries);
+    add_attention_operators(entries);
+    add_activated_operators(entries);
+    add_quantizing_operators(entries);
     return entries;
   }();
   return table;

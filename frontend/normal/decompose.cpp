@@ -69,6 +69,59 @@ void normalization(Graph& graph, const Node& node) {
   if (centres) graph.add("Add", {scaled, node.inputs[2]});
 }
 
+ValueId reshaped(Graph& graph, ValueId x, Terms shape) {
+  return graph.add("Reshape", {x}, {{"shape", std::move(shape)}});
+}
+
+ValueId transposed(Graph& graph, ValueId x, Terms order) {
+  return graph.add("Transpose", {x}, {{"perm", std::move(order)}});
+}
+
+// [batch, tokens, given * width] as [batch, tokens, wanted, width], with each head repeated.
+ValueId split_heads(Graph& graph, ValueId x, Term given, Term wanted) {
+  const Terms flat = graph[x].type.shape.value();
+  const Term width = floor_div(flat[2], given);
+  if (given != wanted) {
+    const Terms repeated = {flat[0], flat[1], given, floor_div(wanted, given), width};
+    x = reshaped(graph, x, {flat[0], flat[1], given, 1, width});
+    x = graph.add("Expand", {x}, {{"shape", repeated}});
+  }
+  return reshaped(graph, x, {flat[0], flat[1], wanted, width});
+}
+
+void attention(Graph& graph, const Node& node) {
+  const Term heads = node.op.term("q_num_heads");
+  const Term groups = node.op.term("kv_num_heads");
+  const auto operand = [&](std::size_t i, Term given, Terms order) {
+    return transposed(graph, split_heads(graph, node.inputs[i], given, heads), std::move(order));
+  };
+  const ValueId products =
+      graph.add("MatMul", {operand(0, heads, {0, 2, 1, 3}), operand(1, groups, {0, 2, 3, 1})});
+  const ValueId scaled = with_number(graph, "Mul", products, node.op.number("scale"));
+  const ValueId weights = graph.add("Softmax", {graph.add("Add", {scaled, node.inputs[3]})});
+  const ValueId mixed = graph.add("MatMul", {weights, operand(2, groups, {0, 2, 1, 3})});
+  const Terms shape = graph[node.outputs[0]].type.shape.value();
+  reshaped(graph, transposed(graph, mixed, {0, 2, 1, 3}), shape);
+}
+
+void rotary_embedding(Graph& graph, const Node& node) {
+  const Term heads = node.op.term("num_heads");
+  const Terms shape = graph[node.inputs[0]].type.shape.value();
+  const Term half = graph[node.inputs[1]].type.shape.value()[2];
+  const ValueId x = split_heads(graph, node.inputs[0], heads, heads);
+  const ValueId cos = split_heads(graph, node.inputs[1], 1, 1);
+  const ValueId sin = split_heads(graph, node.inputs[2], 1, 1);
+  const auto half_from = [&](Term start) {
+    return graph.add("Slice", {x}, {{"axis", Term(3)}, {"start", start}, {"count", half}});
+  };
+  const ValueId first = half_from(0);
+  const ValueId second = half_from(half);
+  const auto times = [&](ValueId a, ValueId b) { return graph.add("Mul", {a, b}); };
+  const ValueId front = graph.add("Sub", {times(first, cos), times(second, sin)});
+  const ValueId back = graph.add("Add", {times(second, cos), times(first, sin)});
+  reshaped(graph, graph.add("Concat", {front, back}, {{"axis", Term(3)}}), shape);
+}
+
 void or_equal(Graph& graph, const Node& node) {
   const bool less = node.op.is("LessOrEqual");
   if (is_float(graph[node.inputs[0]].type.element)) {
@@ -103,12 +156,14 @@ void decompose_bodies(Node& node, const Dialect& dialect) {
 void decompose(Graph& graph, const Dialect& dialect) {
   // Each appends nodes of which the last gives the result, or else nothing.
   static const std::map<std::string_view, void (*)(Graph&, const Node&)> kRecipes = {
+      {"Attention", attention},
       {"Gelu", gelu},
       {"GreaterOrEqual", or_equal},
       {"HardSwish", hard_swish},
       {"LayerNormalization", normalization},
       {"LessOrEqual", or_equal},
       {"RMSNormalization", normalization},
+      {"RotaryEmbedding", rotary_embedding},
       {"Slice", strided_slice}};
   const Terms readable = readable_sizes(graph);
   std::vector<Node> nodes;

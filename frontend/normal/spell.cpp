@@ -510,7 +510,7 @@ void finish_node(Emitter& out, const Node& node, std::string_view type, Ids inpu
 
 void spell(Emitter& out, const Node& node) {
   out.set_operands(node.inputs);
-  speller_of(node.op)(out, node);
+  if (!spell_fused(out, node)) speller_of(node.op)(out, node);
 }
 
 }  // namespace onnxsat::frontend

@@ -11,6 +11,8 @@ namespace onnxsat::frontend {
 
 // The node's bias may be left out.
 void spell(Emitter& out, const tensor::Node& node);
+// The part of spell() for fused and quantizing operators. Returns false for any other.
+bool spell_fused(Emitter& out, const tensor::Node& node);
 
 using Slices = std::span<const tensor::Node* const>;
 // Slices along different axes, each of the one before.

@@ -130,6 +130,7 @@ Terms ascending_axes(const Terms& axes, std::int64_t rank) {
 bool is_idle(const Source& node, const Attribute& attribute) {
   const std::string& name = attribute.name;
   if (name == "momentum" || name == "storage_order") return true;
+  if (name == "reduction") return node.op.text(name) == "none";
   if (name == "saturate" || name == "round_mode") return true;
   if (name == "stash_type" || name == "spatial") return node.op.integer(name) == 1;
   return name == "training_mode" && node.op.integer(name) == 0;
@@ -507,6 +508,32 @@ Results batch_normalization(Source& node) {
   return as_in_table(node);
 }
 
+// The default scale depends on the width of a head.
+Results attention(Source& node) {
+  require(node.rank() == 3 && node.op.integer("q_num_heads") > 0);
+  if (node.op.find("scale") == nullptr) {
+    const std::int64_t width =
+        required(node.shape()[2].as_integer()) / node.op.integer("q_num_heads");
+    node.op.set("scale", tensor::real(1 / std::sqrt(static_cast<float>(width))));
+  }
+  return as_in_table(node);
+}
+
+// Quantized weights stay opaque, so that they are never folded into floats.
+Results quantizing(Source& node) {
+  require(!node.draft.is_constant(node.input(0)) && node.integer("block_size", 0) == 0);
+  require(node.integer("output_dtype", 0) == 0 && node.integer("precision", 0) == 0);
+  const Tensor scale = node.data(1);
+  const Tensor zero = node.data(2);
+  require(scale.element() == ElementType::float32 && scale.is_finite());
+  require(scale.sizes().empty() && zero.sizes().empty() && is_integer(zero.element()));
+  std::vector<Attribute> attributes = {{"scale", tensor::to_term(scale.at(0))},
+                                       {"zero_point", tensor::to_term(zero.at(0))}};
+  if (node.op.type == "QuantizeLinear")
+    attributes.push_back({"to", Term(static_cast<int>(zero.element()))});
+  return {node.add(node.op.type, {node.input(0)}, std::move(attributes))};
+}
+
 // Windows
 
 Terms same_pads(Source& node, const Terms& kernel, bool more_at_end) {
@@ -561,21 +588,46 @@ Results windowed(Source& node) {
   return as_in_table(node);
 }
 
+// ONNX Runtime's own operators stay opaque. This gives the type of the result, which ONNX cannot.
+Results runtime_operator(Source& node) {
+  node.exact = false;
+  const std::string type = node.op.type;
+  if (type == "FusedConv" || type == "FusedGemm") {
+    std::erase_if(node.op.attributes,
+                  [](const Attribute& each) { return each.name.starts_with("activation"); });
+    node.op.type = type == "FusedConv" ? "Conv" : "Gemm";
+    node.inputs = node.inputs.first(std::min<std::size_t>(node.inputs.size(), 3));
+    return type == "FusedConv" ? windowed(node) : as_in_table(node);
+  }
+  Shape shape = node.shape();
+  if (type == "MultiHeadAttention") {
+    require(shape.size() == 3 && node.shape(2).size() == 3);
+    shape[2] = node.shape(2)[2];
+  } else {
+    require(type == "RotaryEmbedding" || type.ends_with("Gelu"));
+  }
+  const ValueId seed = node.draft.graph.add_constant(Tensor::scalar(node.element(), 0.0));
+  return {node.add("Expand", {seed}, {{"shape", shape}})};
+}
+
 using Translator = Results (*)(Source&);
 
 // Null if the operator is not modelled.
 Translator translator_of(const std::string& type) {
   static const std::map<std::string_view, Translator> kSpecial = {
+      {"Attention", attention},
       {"BatchNormalization", batch_normalization},
       {"CastLike", cast_like},
       {"Clip", clip},
       {"ConstantOfShape", constant_of_shape},
+      {"DequantizeLinear", quantizing},
       {"Dropout", dropout},
       {"Expand", expand},
       {"Flatten", flatten},
       {"LogSoftmax", softmax},
       {"Pad", pad},
       {"Pow", power},
+      {"QuantizeLinear", quantizing},
       {"Range", range},
       {"Reshape", reshape},
       {"Resize", resize},
@@ -598,9 +650,10 @@ Translator translator_of(const std::string& type) {
 
 Translation translate(Draft& draft, const Op& op, std::span<const ValueId> inputs,
                       const std::vector<bool>& used) {
-  const Translator translator = op.domain.empty() ? translator_of(op.type) : nullptr;
+  Translator translator = op.domain.empty() ? translator_of(op.type) : nullptr;
+  if (op.domain == "com.microsoft") translator = runtime_operator;
   if (translator == nullptr || draft.shared.opset < 7 || op.captures != 0) return {};
-  if (since_version(op.type, draft.shared.opset) == 0) return {};
+  if (op.domain.empty() && since_version(op.type, draft.shared.opset) == 0) return {};
   for (const ValueId input : inputs) {
     if (input == kAbsent) continue;
     if (!is_plain(draft.graph[input].type.element) || !draft.graph[input].type.shape) return {};

@@ -61,5 +61,9 @@ void add_movement_operators(Table& table);
 void add_linear_operators(Table& table);
 void add_window_operators(Table& table);
 void add_normalizing_operators(Table& table);
+void add_scatter_operators(Table& table);
+void add_attention_operators(Table& table);
+void add_activated_operators(Table& table);
+void add_quantizing_operators(Table& table);
 
 }  // namespace onnxsat::tensor

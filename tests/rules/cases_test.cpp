@@ -114,6 +114,7 @@ class GraphReader : Knowledge {
 
   Term is_constant(ValueId /*id*/) override { throw DoesNotApply(); }
   Term is_finite(ValueId /*id*/) override { throw DoesNotApply(); }
+  Term is_doubled(ValueId /*id*/) override { throw DoesNotApply(); }
   Term value(ValueId /*id*/) override { throw DoesNotApply(); }
   Term holds_everywhere(ValueId /*id*/, Term /*predicate*/) override { throw DoesNotApply(); }
   Term near(Term /*actual*/, Term /*expected*/) override { throw DoesNotApply(); }

@@ -44,6 +44,7 @@ class Generator {
   }
 
   std::optional<Case> draw(const Operator& definition) {
+    quantizing_ = definition.in_class("Quantizing");
     const int rank = between(0, 4);
     Sizes first;
     for (int axis = 0; axis < rank; ++axis) first.push_back(size());
@@ -73,6 +74,7 @@ class Generator {
     using enum ElementType;
     constexpr std::array kTypes = {float32, float32, float32, float32, float64,
                                    float16, int64,   int32,   boolean};
+    if (quantizing_) return std::array{float32, int8, uint8}[between(0, 2)];
     return kTypes[between(0, kTypes.size() - 1)];
   }
 
@@ -192,6 +194,7 @@ class Generator {
     return Tensor::from_scalars(type.element, sizes, values);
   }
 
+  bool quantizing_ = false;
   std::mt19937 random_{20240607};
 };
 
@@ -237,28 +240,31 @@ void expect_folding_agrees(const Case& drawn) {
   expect_close(graph[graph.outputs[0].value].data.value(), drawn.expected);
 }
 
-bool can_express_all(const Graph& graph, int opset) {
+bool can_express_all(const Graph& graph, const frontend::Dialect& dialect) {
   return std::ranges::all_of(graph.nodes, [&](const Node& node) {
     return frontend::can_express(node.op, graph.types_of(node.inputs),
-                                 frontend::readable_sizes(graph), {opset});
+                                 frontend::readable_sizes(graph), dialect);
   });
 }
 
 // Returns whether ONNX Runtime ran it.
 bool expect_runtime_agrees(const Case& drawn, Graph graph, int opset) {
   const Model origin{.ir_version = 8, .opsets = {{"", opset}}};
-  if (!can_express_all(graph, opset)) {
+  frontend::Dialect dialect{opset};
+  if (!can_express_all(graph, dialect)) {
     EXPECT_THROW(frontend::lower(graph, origin), Error);
-    frontend::decompose(graph, {opset});
-    if (!can_express_all(graph, opset)) return false;
+    frontend::decompose(graph, dialect);
+    dialect.runtime_ops = !can_express_all(graph, dialect);
+    if (!can_express_all(graph, dialect)) return false;
   }
-  const Model lowered = frontend::lower(graph, origin);
+  const Model lowered = frontend::lower(graph, origin, dialect);
   const Graph again = frontend::normalize(lowered);
-  for (const Node& node : again.nodes) EXPECT_NE(node.op.definition, nullptr) << to_string(again);
+  for (const Node& node : again.nodes)
+    EXPECT_TRUE(node.op.definition != nullptr || !node.op.domain.empty()) << to_string(again);
   EXPECT_EQ(sizes_of_result(again), drawn.expected.sizes());
   const bool is_plain_node =
       drawn.op.definition->attribute("start") == nullptr && !drawn.operands.empty();
-  if (again.nodes.size() == 1 && again.nodes[0].op.type == drawn.op.type && is_plain_node &&
+  if (again.nodes.size() == 1 && again.nodes[0].op.is(drawn.op.type) && is_plain_node &&
       is_float(drawn.expected.element()) && frontend::readable_sizes(graph).empty()) {
     EXPECT_EQ(to_string(again.nodes[0].op), to_string(drawn.op));
   }

@@ -1,0 +1,101 @@
+// Operators that read or write at positions given element by element. Class: Scattering.
+//
+// ONNX asks that a scatter's positions differ. Where they do not, the last update wins here.
+
+#include "tensor/operators/call.h"
+
+namespace onnxsat::tensor {
+namespace {
+
+Term from_start(Term position, Term length) {
+  return ite(less(position, 0), position + length, position);
+}
+
+// The last of the updates within `extents` that lands on an element, or else its old value.
+Term last_update(const Shape& extents, const SymbolicTensor::Formula& lands,
+                 const SymbolicTensor::Formula& update, Term old) {
+  const Term hits = sum(extents, [&](const Terms& k) { return ite(lands(k), 1, 0); });
+  const Term last = maximum(extents, [&](const Terms& k) { return GuardedCell{lands(k), k[0]}; });
+  return ite(less(0, hits), update({last}), old);
+}
+
+void require_element_positions(Call& call) {
+  const SymbolicTensor& x = call[0];
+  const SymbolicTensor& indices = call[1];
+  call.require(indices.rank() == x.rank(), "ranks {} and {} differ", {x.rank(), indices.rank()});
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis == call.axis()) continue;
+    call.require(at_most(indices.shape[axis], x.shape[axis]), "{} indices do not fit in {}",
+                 {indices.shape[axis], x.shape[axis]});
+  }
+  call.require_everywhere(
+      indices.shape,
+      [indices, length = x.shape[call.axis()]](const Index& index) {
+        return within(indices(index) + length, 2 * length);
+      },
+      "an index is out of range");
+}
+
+SymbolicTensor define_gather_elements(Call& call) {
+  require_element_positions(call);
+  return {call[0].element, call[1].shape,
+          [x = call[0], indices = call[1], along = call.axis()](const Index& index) {
+            return x(with(index, along, from_start(indices(index), x.shape[along])));
+          }};
+}
+
+SymbolicTensor define_scatter_elements(Call& call) {
+  require_element_positions(call);
+  call.require(all_equal(call[1].shape, call[2].shape), "indices and updates differ in shape");
+  return {
+      call[0].element, call[0].shape,
+      [x = call[0], indices = call[1], updates = call[2], along = call.axis()](const Index& index) {
+        Term covered = truth(true);
+        for (int axis = 0; axis < x.rank(); ++axis) {
+          if (axis != along && indices.shape[axis] != x.shape[axis])
+            covered = covered && less(index[axis], indices.shape[axis]);
+        }
+        const auto lands = [&](const Terms& k) {
+          const Term position = indices(with(index, along, k[0]));
+          return equal(from_start(position, x.shape[along]), index[along]);
+        };
+        const auto update = [&](const Terms& k) { return updates(with(index, along, k[0])); };
+        return ite(covered, last_update({indices.shape[along]}, lands, update, x(index)), x(index));
+      }};
+}
+
+// Modelled for a list of rows: indices of the shape [N, 1].
+SymbolicTensor define_scatter_rows(Call& call) {
+  const SymbolicTensor& x = call[0];
+  const SymbolicTensor& indices = call[1];
+  call.require(x.rank() > 0 && indices.rank() == 2 && indices.shape[1] == Term(1),
+               "it is modelled for a list of rows only");
+  call.require(all_equal(call[2].shape, with(x.shape, 0, indices.shape[0])),
+               "the updates are not one row for each index");
+  call.require_everywhere(
+      indices.shape,
+      [indices, length = x.shape[0]](const Index& index) {
+        return within(indices(index) + length, 2 * length);
+      },
+      "an index is out of range");
+  return {x.element, x.shape, [x, indices, updates = call[2]](const Index& index) {
+            const auto lands = [&](const Terms& k) {
+              return equal(from_start(indices({k[0], 0}), x.shape[0]), index[0]);
+            };
+            const auto update = [&](const Terms& k) { return updates(with(index, 0, k[0])); };
+            return last_update({indices.shape[0]}, lands, update, x(index));
+          }};
+}
+
+}  // namespace
+
+void add_scatter_operators(Table& table) {
+  const AttributeSpec axis{"axis", AttributeKind::axis, Term(0)};
+  const std::vector operands = {Role::data, Role::indices, Role::data};
+  table.push_back(
+      {"GatherElements", {Role::data, Role::indices}, {axis}, {}, define_gather_elements});
+  table.push_back({"ScatterElements", operands, {axis}, {"Scattering"}, define_scatter_elements});
+  table.push_back({"ScatterND", operands, {}, {"Scattering"}, define_scatter_rows});
+}
+
+}  // namespace onnxsat::tensor

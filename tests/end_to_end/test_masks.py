@@ -1,0 +1,58 @@
+"""Rows that a mask blanks out entirely give what they gave before, and no new NaN."""
+
+import numpy as np
+import pytest
+
+from bench.inference import Session
+from tests.end_to_end.small_models import (
+    FEATURES,
+    TOKENS,
+    attention,
+    difference,
+    normal,
+    operators,
+    optimize,
+)
+
+LOWEST = float(np.finfo(np.float32).min)
+DIALECTS = {
+    "standard": ([], None),
+    "opset_23": (["--opset", "23"], "Attention"),
+    "runtime_ops": (["--runtime-ops"], "MultiHeadAttention"),
+}
+
+
+def masks():
+    full = np.ones((2, TOKENS), np.int64)
+    left_padded, one_blank = full.copy(), full.copy()
+    left_padded[0, :5] = 0
+    one_blank[1] = 0
+    return [full, left_padded, one_blank, 0 * full]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("causal", [False, True], ids=["encoder", "decoder"])
+@pytest.mark.parametrize(
+    ("fill", "guard"), [(-np.inf, True), (LOWEST, True), (LOWEST, False), (-1e4, False)]
+)
+def test_padding_masks_give_the_same_outputs(fill, guard, causal, dialect, tmp_path):
+    flags, fused = DIALECTS[dialect]
+    model = attention(fill=fill, guard=guard, causal=causal)
+    result, _ = optimize(model, tmp_path, *flags)
+    if fused and causal:
+        assert fused in operators(result)
+    for mask in masks():
+        feeds = {"x": normal(2, TOKENS, FEATURES), "attention_mask": mask}
+        assert np.isfinite(Session(result, "all").run(feeds)[0]).all()
+        # Beside -1e4, a score keeps three decimals.
+        assert difference(model, result, feeds) < (1e-3 if fill == -1e4 else 1e-5)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+def test_a_mask_of_minus_infinity_may_come_as_an_input(dynamic, dialect, tmp_path):
+    model = attention(fill="given", guard=True, dynamic=dynamic)
+    result, _ = optimize(model, tmp_path, *DIALECTS[dialect][0])
+    for mask in masks():
+        bias = np.where(mask, 0, -np.inf).astype(np.float32)[:, None, None]
+        assert difference(model, result, {"x": normal(2, TOKENS, FEATURES), "bias": bias}) < 1e-5
