@@ -10,6 +10,7 @@
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "optimizer/opset_advice.h"
 #include "optimizer/tune.h"
 
 namespace onnxsat::cli {
@@ -67,6 +68,10 @@ class Optimize : public Command {
     if (tuning.kept) outcome.measured = tuning.ratios[*tuning.kept];
     explain_.show(outcome, console, result);
     console.summarize(summary_text(optimization, check) + tuning_line(tuning));
+    if (const auto advice = console.quiet ? std::nullopt : optimizer::advise_opset(optimization)) {
+      console.note(fmt::format("with --opset {} the modelled cost would be {:.2f} of this result's",
+                               advice->opset, advice->ratio));
+    }
     if (tune_)
       result["tuning"] = {{"ratios", tuning.ratios},
                           {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};

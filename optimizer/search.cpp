@@ -78,8 +78,8 @@ std::optional<double> Search::seconds_left() const {
 void Search::saturate() {
   egraph::RunOptions run;
   run.max_nodes = node_limit_;
-// Only a rule that runs away has more matches than there is room for nodes.
-run.backoff = egraph::Backoff{.match_limit = run.max_nodes + 1};
+  // Only a rule that runs away has more matches than there is room for nodes.
+  run.backoff = egraph::Backoff{.match_limit = run.max_nodes + 1};
   run.max_iterations =
       std::max<std::int64_t>(options_.limits.iterations - std::ssize(report_.iterations), 0);
   // Extraction gets the rest.
@@ -123,7 +123,13 @@ void Search::run() {
   select();
   if (report_.stop_reason != egraph::StopReason::kSaturated) return;
   const std::uint64_t changes = egraph_.engine().change_count();
-  saturator_.focus_on(snapshot_->nodes(selection_.choices));
+  std::vector<rules::NodeId> focus = snapshot_->nodes(selection_.choices);
+  // The inside of a respelling is not the model's to merge.
+  const egraph::EGraph& engine = egraph_.engine();
+  std::erase_if(focus, [&](rules::NodeId node) {
+    return !egraph_.is_original(engine.nodes(engine.class_of(node))[0]);
+  });
+  saturator_.focus_on(focus);
   saturate();
   if (egraph_.engine().change_count() != changes) select();
 }

@@ -231,3 +231,11 @@ def test_check_tells_equal_from_different(tmp_path):
 def test_rules_are_listed_with_their_groups():
     listed = json.loads(run("rules", "--json", "-").stdout)["rules"]
     assert ("merge_gemms", "parallel") in [(rule["name"], rule["group"]) for rule in listed]
+
+
+@pytest.mark.parametrize(("opset", "advised"), [(17, False), (22, True)])
+def test_a_clearly_faster_opset_is_pointed_out(tmp_path, out, opset, advised):
+    """ONNX Runtime gives Conv its blocked layout only up to opset 21."""
+    text = "(float[1,32,56,56] x) => (float[1,32,56,56] y) { y = Conv<group=32, pads=[1,1,1,1]>(x, w) }"
+    done = run("optimize", save(tmp_path / "m.onnx", text, opset, w=(32, 1, 3, 3)), out)
+    assert ("with --opset" in done.stderr) == advised
