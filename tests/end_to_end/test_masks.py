@@ -12,6 +12,7 @@ from tests.end_to_end.small_models import (
     normal,
     operators,
     optimize,
+    parse,
 )
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -56,3 +57,23 @@ def test_a_mask_of_minus_infinity_may_come_as_an_input(dynamic, dialect, tmp_pat
     for mask in masks():
         bias = np.where(mask, 0, -np.inf).astype(np.float32)[:, None, None]
         assert difference(model, result, {"x": normal(2, TOKENS, FEATURES), "bias": bias}) < 1e-5
+
+
+@pytest.mark.parametrize("fill", [-np.inf, LOWEST])
+@pytest.mark.parametrize("choice", ["Where(mask, raw, fill)", "Where(mask, fill, raw)"])
+def test_a_fill_becomes_a_mask_and_gives_the_same_in_blank_rows(choice, fill, tmp_path):
+    heads = "float[1,16,64,8]"
+    model = parse(
+        f"""g ({heads} q, {heads} k, {heads} v, bool[1,1,64,64] mask) => ({heads} y) {{
+          t = Transpose<perm=[0,1,3,2]>(k) raw = MatMul(q, t) s = {choice}
+          p = Softmax(s) nan = IsNaN(p) w = Where(nan, zero, p) y = MatMul(w, v)
+        }}""",
+        fill=np.float32(fill),
+        zero=np.float32(0),
+    )
+    result, _ = optimize(model, tmp_path, "--opset", "23")
+    assert "Add" in operators(result)
+    mask = normal(1, 1, 64, 64) > 0
+    mask[..., 0, :], mask[..., 1, :] = False, True
+    feeds = {name: normal(1, 16, 64, 8, seed=ord(name)) for name in "qkv"}
+    assert difference(model, result, feeds | {"mask": mask}) < 1e-5
