@@ -111,7 +111,9 @@ Selection select(const tensor::Alternatives& alternatives, const Context& contex
 
 std::string priced_json(const tensor::Alternatives& alternatives, const Context& context,
                         const SelectOptions& options) {
-  return extract::egraph_json(expand(Workload(alternatives, context), options).named);
+  Expansion expansion = expand(Workload(alternatives, context), options);
+  start_from_original(expansion.named.problem);
+  return extract::egraph_json(expansion.named);
 }
 
 }  // namespace onnxsat::cost

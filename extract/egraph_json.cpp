@@ -93,6 +93,8 @@ class Reader {
     for (const Json& node : nodes) link_children(id++, node);
     place_ = file_;
     read_roots(required(document, "root_eclasses"));
+    if (document.contains("byte_budget"))
+      result_.problem.budget = bytes_of(document, "byte_budget");
     check_roots_have_terms();
     return std::move(result_);
   }
@@ -140,9 +142,19 @@ class Reader {
       result_.problem.add_class();
       result_.class_names.push_back(class_name);
     }
-    nodes_[name] = result_.problem.add_node({.owner = owner->second, .cost = cost_of(node)});
+    nodes_[name] = result_.problem.add_node(
+        {.owner = owner->second, .cost = cost_of(node), .bytes = bytes_of(node, "bytes")});
     result_.node_names.push_back(name);
     result_.node_operators.push_back(node.contains("op") ? text_of(node["op"], "'op'") : "");
+  }
+
+  [[nodiscard]] std::int64_t bytes_of(const Json& object, const std::string& key) const {
+    constexpr std::uint64_t kMostBytes = std::uint64_t{1} << 61;
+    const auto found = object.find(key);
+    if (found == object.end()) return 0;
+    if (!found->is_number_unsigned() || found->get<std::uint64_t>() > kMostBytes)
+      fail(fmt::format("'{}' must be a whole number from 0 to 2^61", key));
+    return found->get<std::int64_t>();
   }
 
   [[nodiscard]] double cost_of(const Json& node) const {
@@ -251,6 +263,7 @@ std::string egraph_json(const NamedProblem& egraph) {
     for (const ClassId child : node.children) entry["children"].push_back(stand_ins.at(child));
     if (node.cost == kUnusable) entry["subsumed"] = true;
     if (node.cost != kUnusable) entry["cost"] = node.cost;
+    if (problem.budget && node.bytes > 0) entry["bytes"] = node.bytes;
   };
   for (ClassId id = 0; id < problem.class_count; ++id) {
     if (!stand_ins[id].empty()) continue;
@@ -263,6 +276,7 @@ std::string egraph_json(const NamedProblem& egraph) {
   }
   Json document = {{"version", 1}, {"nodes", std::move(nodes)}, {"root_eclasses", Json::array()}};
   for (const ClassId root : problem.roots) document["root_eclasses"].push_back(class_name(root));
+  if (problem.budget) document["byte_budget"] = *problem.budget;
   return dump(document);
 }
 

@@ -23,7 +23,8 @@ struct NamedProblem {
 NamedProblem read_egraph(const std::string& path);
 NamedProblem parse_egraph(std::string_view text, const std::string& file);
 
-// Unusable nodes are marked "subsumed". Bytes, the budget, tie-breaks and the start are left out.
+// Unusable nodes are marked "subsumed". A budget adds keys of our own: "byte_budget", and each
+// node's "bytes". Tie-breaks and the start are left out.
 std::string egraph_json(const NamedProblem& egraph);
 
 // The result document of `onnxsat extract`.

@@ -92,6 +92,12 @@ std::string edge_svg(const Slot& from, const Slot& to) {
                      to.box == nullptr ? fmt::format("v{}", kBoxHeight) : "");
 }
 
+// The shape says more than the element type.
+std::string short_type(std::string_view type) {
+  if (type.size() > kColumns && type.contains('[')) type.remove_prefix(type.find('['));
+  return shortened(type, kColumns);
+}
+
 std::string box_svg(const Slot& slot) {
   const Box& box = *slot.box;
   const bool is_tensor = box.op.empty();
@@ -107,7 +113,7 @@ std::string box_svg(const Slot& slot) {
       escaped(shortened(box.name, 200)), escaped(shortened(box.detail, 200)),
       escaped(shortened(box.type, 200)), time, kBoxWidth, kBoxHeight,
       is_tensor ? "reads" : escaped(shortened(box.op, kOperatorColumns)), has_room ? time : "",
-      escaped(shortened(box.name, kColumns)), escaped(shortened(box.type, kColumns)));
+      escaped(shortened(box.name, kColumns)), escaped(short_type(box.type)));
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ std::string region_html(const Repeated& group) {
       "<article><h3>{} → {}</h3><span class=\"faint\">{}{} {}</span>"
       "<div class=\"sides\">{}{}</div>{}</article>\n",
       text(operators_in(region.before)), text(operators_in(region.after)),
-      count > 1 ? fmt::format("<b>{} places</b>, one shown; in all it ", count) : "",
+      count > 1 ? fmt::format("<b>{} places</b>, one shown. Together: ", count) : "",
       saving_text(group.saving), tag("modelled"), figure(region.before, "before"),
       figure(region.after, "after"), steps_html(region.steps));
 }

@@ -42,7 +42,7 @@ th, td { padding: 4px 8px; border-bottom: 1px solid var(--rule); text-align: rig
 th { font-weight: 500 }
 th:first-child, td:first-child, .prose th, .prose td { text-align: left }
 .sides { display: grid; grid-template-columns: 1fr 1fr; gap: 20px; margin: 8px 0 }
-figure { margin: 0; min-width: 0; max-height: 760px; overflow: auto; text-align: center }
+figure { margin: 0; min-width: 0; max-height: 1200px; overflow: auto; text-align: center }
 ol { margin: 4px 0; padding-left: 32px; font-size: 13px }
 summary { cursor: pointer; color: var(--after); font-size: 13px }
 svg { width: 100% }

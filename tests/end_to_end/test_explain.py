@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import numpy as np
 import onnx
 import onnx.parser
 import pytest
@@ -116,6 +117,28 @@ def test_the_dumped_egraph_extracts_to_the_same_cost(name, tmp_path):
     result = optimize(EXAMPLES / f"{name}.onnxtxt", tmp_path, "--dump-egraph", tmp_path / "e.json")
     extracted = json.loads(onnxsat("extract", tmp_path / "e.json", "--json", "-"))
     assert extracted["cost"] == pytest.approx(result["egraph"]["cost"])
+
+
+def test_the_dumped_egraph_keeps_the_size_budget(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        g (float[512,128] X) => (float[512,128] Y) { T = MatMul(X, Down) Y = MatMul(T, Up) }""")
+    for name, shape in (("Down", (128, 4)), ("Up", (4, 128))):
+        weight = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    onnx.save(model, tmp_path / "in.onnx")
+    optimize(tmp_path / "in.onnx", tmp_path, "--dump-egraph", tmp_path / "e.json")
+    egraph = json.loads((tmp_path / "e.json").read_text())
+    # Make the product of the two low-rank factors free, so that only its bytes speak against it.
+    nodes = egraph["nodes"]
+    [product] = [name for name in nodes if nodes[name].get("bytes") == 128 * 128 * 4]
+    nodes[product]["cost"] = 0
+
+    def takes_the_product(budget):
+        (tmp_path / "e.json").write_text(json.dumps(egraph | {"byte_budget": budget}))
+        choices = json.loads(onnxsat("extract", tmp_path / "e.json", "--json", "-"))["choices"]
+        return product in choices.values()
+
+    assert takes_the_product(10**6) and not takes_the_product(egraph["byte_budget"])
 
 
 def test_names_stay_text_in_the_terminal_and_in_json(hostile_model, tmp_path):
