@@ -22,7 +22,7 @@ class Check : public Command {
     console.progress("checking");
     const verify::CheckResult check =
         verify::check_numerically(first, second, {inputs_.hints(), fast_math_});
-    for (const std::string& note : check.notes) console.note(note);
+    show_notes(check, console);
     console.print(describe(check));
     console.write_json(to_json(check));
     if (check.status == verify::CheckStatus::skipped) return kUndecided;

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 
 #include "io/error.h"
 #include "io/file.h"
@@ -43,6 +44,27 @@ void check_words(const CLI::App& app, std::span<const char* const> words) {
     if (!name.starts_with("--") || std::ranges::contains(known, name)) continue;
     throw Error("", fmt::format("'{}' has no option '{}'{}", words[0], io::printable(name),
                                 io::did_you_mean(name, known)));
+  }
+}
+
+// A report must not replace a model or another file that the command is given.
+void check_report_paths(const CLI::App& command) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  for (const char* name : {"--json", "--report", "--dump-egraph"}) {
+    const CLI::Option* report = command.get_option_no_throw(name);
+    if (report == nullptr || report->empty() || report->results()[0] == "-") continue;
+    for (const CLI::Option* other : command.get_options()) {
+      const bool names_a_file =
+          other->get_positional() || other->get_option_text().contains("FILE");
+      if (other == report || !names_a_file ||
+          !std::ranges::contains(other->results(), resolved(report->results()[0]), resolved))
+        continue;
+      throw Error(name, fmt::format("'{}' is also given as {}", io::printable(report->results()[0]),
+                                    other->get_name()));
+    }
   }
 }
 
@@ -127,6 +149,7 @@ int run_command_line(std::span<CommandEntry> commands, int argc, const char* con
     app.parse(argc, argv);
     for (CommandEntry& entry : commands) {
       if (!app.got_subcommand(entry.name)) continue;
+      check_report_paths(*app.get_subcommand(entry.name));
       if (!console.json_path.empty() && console.json_path != "-")
         io::check_writable(console.json_path);
       return entry.command->run(console);

@@ -61,6 +61,11 @@ void Console::note(std::string_view line) {
   if (!quiet) fmt::print(stderr, "{} {}\n", coloured(STDERR_FILENO, "note:", Tone::warning), line);
 }
 
+void Console::warn(std::string_view line) {
+  clear_progress();
+  fmt::print(stderr, "{} {}\n", coloured(STDERR_FILENO, "warning:", Tone::warning), line);
+}
+
 void Console::error(std::string_view message) {
   clear_progress();
   fmt::print(stderr, "{} {}\n", coloured(STDERR_FILENO, "error:", Tone::bad), message);

@@ -20,6 +20,8 @@ class Console {
   // A result that only sums up what the command wrote, which --quiet leaves out too.
   void summarize(std::string_view lines);
   void note(std::string_view line);
+  // Unlike a note, --quiet keeps it.
+  void warn(std::string_view line);
   void error(std::string_view message);
   // One line that the next replaces, on a terminal only.
   void progress(std::string_view line);

@@ -16,13 +16,14 @@
 namespace onnxsat::cli {
 namespace {
 
-std::string tuning_line(const optimizer::Tuning& tuning) {
+std::string tuning_line(const optimizer::Tuning& tuning, bool initializers_frozen) {
   if (tuning.ratios.empty()) return "";
   const std::string kept = tuning.kept
                                ? fmt::format("the one at {:.3f}", tuning.ratios[*tuning.kept])
                                : "the input's form";
-  return fmt::format("tune    measured {:.3f} of the input's latency; kept {}\n",
-                     fmt::join(tuning.ratios, ", "), kept);
+  return fmt::format("tune    measured {:.3f} of the input's latency{}; kept {}\n",
+                     fmt::join(tuning.ratios, ", "),
+                     initializers_frozen ? " with constant initializers" : "", kept);
 }
 
 class Optimize : public Command {
@@ -67,7 +68,8 @@ class Optimize : public Command {
     if (!no_check_) outcome.checking = {hints, search_.fast_math()};
     if (tuning.kept) outcome.measured = tuning.ratios[*tuning.kept];
     explain_.show(outcome, console, result);
-    console.summarize(summary_text(optimization, check) + tuning_line(tuning));
+    console.summarize(summary_text(optimization, check) +
+                      tuning_line(tuning, optimization.initializers_frozen() > 0));
     if (const auto advice = console.quiet ? std::nullopt : optimizer::advise_opset(optimization)) {
       console.note(fmt::format("with --opset {} the modelled cost would be {:.2f} of this result's",
                                advice->opset, advice->ratio));
@@ -89,7 +91,11 @@ class Optimize : public Command {
     console.progress("checking");
     verify::CheckResult check = verify::check_numerically(
         optimization.input(), optimization.output(), {hints, search_.fast_math()});
-    for (const std::string& note : check.notes) console.note(note);
+    show_notes(check, console);
+    if (check.status == verify::CheckStatus::skipped &&
+        (console.quiet || console.json_path == "-")) {
+      console.warn("the result is not checked: " + check.message);
+    }
     return check;
   }
 

@@ -152,6 +152,12 @@ std::string describe(const verify::CheckResult& check) {
   return fmt::format("{}: {}", Console::styled(to_string(check.status), tone), check.message);
 }
 
+void show_notes(const verify::CheckResult& check, Console& console) {
+  for (const std::string& note : check.notes) {
+    note.starts_with(verify::kRejectsInputs) ? console.warn(note) : console.note(note);
+  }
+}
+
 Json to_json(const verify::CheckResult& check) {
   return {{"status", to_string(check.status)},
           {"max_abs_error", check.max_abs_error},

@@ -67,5 +67,7 @@ class SearchOptions {
 // "passed: ...", for people, and the same for programs.
 std::string describe(const verify::CheckResult& check);
 Json to_json(const verify::CheckResult& check);
+// What the check left out.
+void show_notes(const verify::CheckResult& check, Console& console);
 
 }  // namespace onnxsat::cli

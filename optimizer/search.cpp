@@ -125,9 +125,8 @@ void Search::run() {
   const std::uint64_t changes = egraph_.engine().change_count();
   std::vector<rules::NodeId> focus = snapshot_->nodes(selection_.choices);
   // The inside of a respelling is not the model's to merge.
-  const egraph::EGraph& engine = egraph_.engine();
   std::erase_if(focus, [&](rules::NodeId node) {
-    return !egraph_.is_original(engine.nodes(engine.class_of(node))[0]);
+    return !egraph_.is_original(egraph_.engine().class_of(node));
   });
   saturator_.focus_on(focus);
   saturate();
@@ -153,7 +152,7 @@ std::optional<tensor::Graph> Search::realize(const tensor::Choices& choices) {
   for (const tensor::ValueId value : folded.damaged) {
     // What the model's own constants give is what the runtime would have computed too.
     const rules::ClassId eclass = extracted.classes[tensor::index_of(value)];
-    if (egraph_.is_original(egraph_.engine().nodes(eclass)[0])) continue;
+    if (egraph_.is_original(eclass)) continue;
     damaged_.insert(eclass);
     sound = false;
   }

@@ -132,6 +132,10 @@ Term Attempt::is_doubled(ValueId id) {
   return truth(has_equal_halves(graph_, first_class(site_[index_of(id)])));
 }
 
+bool Attempt::is_original(ValueId id) {
+  return index_of(id) < site_.size() && graph_.is_original(first_class(site_[index_of(id)]));
+}
+
 Term Attempt::value(ValueId id) {
   const auto& constant = fact(id).constant;
   if (!constant || !constant->uniform || std::isnan(to_double(*constant->uniform)))

@@ -44,6 +44,7 @@ class Attempt : private Knowledge {
  private:
   tensor::Term is_constant(tensor::ValueId id) override;
   tensor::Term is_finite(tensor::ValueId id) override;
+  bool is_original(tensor::ValueId id) override;
   tensor::Term is_doubled(tensor::ValueId id) override;
   tensor::Term value(tensor::ValueId id) override;
   tensor::Term holds_everywhere(tensor::ValueId id, tensor::Term predicate) override;

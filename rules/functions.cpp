@@ -307,6 +307,11 @@ Functions tensor_functions() {
           return value.sort() == Sort::boolean ? ite(value, 1, 0) : value;
         }}},
       {"all", {1, everywhere}},
+      {"original",
+       {1,
+        [](const Arguments& in) {
+          return truth(in.interpreter.knowledge.is_original(in.tensor(0)));
+        }}},
   };
 }
 

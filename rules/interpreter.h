@@ -55,6 +55,8 @@ class Knowledge {
   // Whether `predicate`, over tensor::any_element(), holds throughout.
   virtual tensor::Term holds_everywhere(tensor::ValueId id, tensor::Term predicate) = 0;
   virtual tensor::Term near(tensor::Term actual, tensor::Term expected) = 0;
+  // Whether the model itself has this value. Only `prefer` asks.
+  virtual bool is_original(tensor::ValueId /*id*/) { return true; }
 };
 
 class Interpreter {

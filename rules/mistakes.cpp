@@ -86,9 +86,10 @@ class NameCheck {
                            fmt::format("there is no function '{}'{}", io::printable(expr.name),
                                        io::did_you_mean(expr.name, function_names())));
     }
-    // A proof has every size symbolic, so it would miss the other case.
-    if (expr.name == "static" && !preferring_)
-      throw rule_.error_at(expr.offset, "static() belongs in 'prefer'");
+    // A proof would see only one of their two answers.
+    if ((expr.name == "static" || expr.name == "original") && !preferring_) {
+      throw rule_.error_at(expr.offset, fmt::format("{}() belongs in 'prefer'", expr.name));
+    }
     // The prover can assume these, but not deny them.
     if ((expr.name == "all" || expr.name == "near") && !whole_condition) {
       throw rule_.error_at(expr.offset,

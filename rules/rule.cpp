@@ -32,6 +32,7 @@ Error Rule::error_at(std::size_t offset, std::string_view cause) const {
 
 std::vector<Rule> parse_rules(std::string text, const std::string& file) {
   std::vector<Rule> rules = parse_syntax(std::move(text), file);
+  if (rules.empty()) throw Error(file, "there is no rule in it");
   std::ranges::for_each(rules, check_rule);
   return rules;
 }

@@ -149,9 +149,9 @@ class GraphBuilder {
   Extracted extracted_;
 };
 
-// Finds the applications that chosen e-nodes rest on. Within an e-class, applications link e-nodes;
-// the shortest chains from the chosen one to the source's are needed, and so is whatever made the
-// e-nodes that those applications matched.
+// Finds the applications that chosen e-nodes rest on. Within an e-class, applications link e-nodes.
+// The shortest chains from the chosen one to the source's are needed, and so are the chains to the
+// e-nodes that their applications matched.
 class Provenance {
  public:
   Provenance(const TensorEGraph& graph, std::span<const Application> applications)
@@ -197,8 +197,6 @@ class Provenance {
       use(link->application);
       pending_.push_back(link->other);
     }
-    const Application* creator = creator_of(node, applications_);
-    if (creator != nullptr && !graph_.fact(eclass).constant) use(creator - applications_.data());
   }
 
   // The first e-node of an e-class to be involved is where its chains end.

@@ -74,6 +74,9 @@ class TensorEGraph : private egraph::Analysis {
   [[nodiscard]] const tensor::Graph& source() const { return source_; }
   // The source's nodes have the first ids.
   [[nodiscard]] bool is_original(NodeId node) const { return index(node) < origins_.size(); }
+  [[nodiscard]] bool is_original(ClassId eclass) const {
+    return is_original(engine_.nodes(eclass)[0]);
+  }
   // The source's node and value that an original e-node stands for, if any.
   struct Origin {
     const tensor::Node* node = nullptr;

@@ -241,7 +241,7 @@ class Check {
       timeouts_ += timed_out ? 1 : 0;
       if (complaint_.empty()) complaint_ = timed_out ? "a loop did not end" : error.cause();
       if (number == 1 && !options_.hints.inputs.empty()) {
-        result_.notes.push_back("the first model rejects the given inputs: " + complaint_);
+        result_.notes.push_back(std::string(kRejectsInputs) + complaint_);
       }
       ++result_.discarded;
       return false;

@@ -19,6 +19,9 @@ struct CheckOptions {
   std::uint64_t seed = 0;
 };
 
+// How the note starts that says so.
+constexpr std::string_view kRejectsInputs = "the first model rejects the given inputs: ";
+
 struct CheckResult {
   CheckStatus status = CheckStatus::skipped;
   // The largest difference between finite elements of any output, in the trials that counted.

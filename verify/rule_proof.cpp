@@ -193,7 +193,7 @@ std::vector<RuleProof> verify_rules(std::span<const rules::Rule> rules,
 
 std::string describe_failure(const RuleProof& proof) {
   if (proof.verdict == Verdict::vacuous)
-    return "its left side is never valid where its conditions hold";
+    return "its left side is never valid where its conditions hold (in a rule, axes count from 0)";
   if (proof.counterexample) {
     return fmt::format("case: {}\n{}", proof.failed_case,
                        describe(*proof.counterexample, proof.suggestion));

@@ -57,8 +57,12 @@ Sizes given_sizes(const std::vector<Input>& inputs, const InputHints& hints) {
   }
   for (const auto& [name, data] : hints.inputs) {
     if (std::ranges::contains(names, name)) continue;
-    throw Error("--inputs", fmt::format("the model has no input '{}'{}", io::printable(name),
-                                        io::did_you_mean(name, names)));
+    std::string hint = io::did_you_mean(name, names);
+    if (hint.empty() && !names.empty())
+      hint =
+          fmt::format("; name each array after its input, such as '{}'", io::printable(names[0]));
+    throw Error("--inputs",
+                fmt::format("the model has no input '{}'{}", io::printable(name), hint));
   }
   return sizes;
 }

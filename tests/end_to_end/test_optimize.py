@@ -239,3 +239,22 @@ def test_a_clearly_faster_opset_is_pointed_out(tmp_path, out, opset, advised):
     text = "(float[1,32,56,56] x) => (float[1,32,56,56] y) { y = Conv<group=32, pads=[1,1,1,1]>(x, w) }"
     done = run("optimize", save(tmp_path / "m.onnx", text, opset, w=(32, 1, 3, 3)), out)
     assert ("with --opset" in done.stderr) == advised
+
+
+@pytest.mark.parametrize("option", ["--json", "--report"])
+def test_a_report_never_replaces_a_model(tmp_path, out, option):
+    model = save(tmp_path / "m.onnx", "(float[2] x) => (float[2] y) { y = Relu(x) }")
+    before = model.read_bytes()
+    for path in (model, tmp_path / "." / out.name):
+        assert run("optimize", model, out, option, path).returncode == 2
+    assert model.read_bytes() == before
+
+
+def test_a_skipped_check_is_told_even_when_quiet(tmp_path, out):
+    header = '<ir_version: 8, opset_import: ["": 17, "acme": 1]>'
+    (tmp_path / "m.onnxtxt").write_text(
+        f"{header} m (float[2] x) => (float[2] y) {{ y = acme.Op(x) }}"
+    )
+    done = run("optimize", tmp_path / "m.onnxtxt", out, "--quiet")
+    assert (done.returncode, out.exists()) == (0, True)
+    assert "not checked" in done.stderr
