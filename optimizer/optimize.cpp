@@ -9,6 +9,7 @@
 #include "frontend/schema.h"
 #include "optimizer/tune.h"
 #include "runtime/fold.h"
+#include "tensor/bodies.h"
 
 namespace onnxsat::optimizer {
 namespace {
@@ -38,15 +39,6 @@ bool can_pay(const rules::Rule& rule, const frontend::Dialect& dialect) {
   if (dialect.runtime_ops) return true;
   if (rule.group == "attention") return frontend::since_version("Attention", dialect.opset) != 0;
   return rule.group != "runtime_ops";
-}
-
-template <typename Visit>
-void for_each_body(auto& op, const Visit& visit) {
-  for (auto& attribute : op.attributes) {
-    if (auto* body = std::get_if<Body>(&attribute.value)) visit(*body);
-    if (auto* bodies = std::get_if<std::vector<Body>>(&attribute.value))
-      std::ranges::for_each(*bodies, visit);
-  }
 }
 
 void count_operators(const Graph& graph, std::map<std::string, std::int64_t>& counts) {

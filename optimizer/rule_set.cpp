@@ -45,7 +45,8 @@ std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<co
           "--enable",
           fmt::format("'{}' may hide a NaN or an infinity; it needs --fast-math", rule->name));
     }
-    if (names(switches.enable, *rule) || std::ranges::contains(switches.enable, "all")) return false;
+    if (names(switches.enable, *rule) || std::ranges::contains(switches.enable, "all"))
+      return false;
     return names(switches.disable, *rule) || std::ranges::contains(switches.disable, "all");
   });
   return selected;

@@ -17,18 +17,31 @@ constexpr double kNearUnits = 8;
 // all() looks at no more elements than this, unless they are uniform.
 constexpr std::int64_t kMostInspected = 1 << 16;
 
-// ONNX stores float attributes in 32 bits. False if one overflows there.
-bool round_attributes(Op& op) {
+// ONNX stores float attributes in 32 bits; those of Clip and Pad are operands of the data's type.
+// False if one overflows there, or loses digits that float64 data has.
+bool round_attributes(Op& op, ElementType data) {
+  const bool is_wide = data == ElementType::float64;
+  const ElementType stored =
+      is_wide && (op.is("Clip") || op.is("Pad")) ? data : ElementType::float32;
   for (std::size_t i = 0; i < op.attributes.size(); ++i) {
     const AttributeSpec& spec = op.definition->attributes[i];
     if (spec.kind != AttributeKind::real || !spec.fallback) continue;
     const auto exact = evaluate(std::get<Term>(op.attributes[i].value));
     if (!exact) return false;
-    const double rounded = to_double(convert(*exact, ElementType::float32));
+    const double rounded = to_double(convert(*exact, stored));
+    if (is_wide && rounded != to_double(*exact)) return false;
     if (std::isfinite(rounded) != std::isfinite(to_double(*exact))) return false;
     op.attributes[i].value = real(rounded);
   }
   return true;
+}
+
+// Proofs take integers to be unbounded, which narrow and unsigned ones are far from.
+bool wraps_around(const Operator& definition, ElementType operand) {
+  if (!is_integer(operand) || operand == ElementType::int64 || operand == ElementType::int32)
+    return false;
+  return definition.in_class("Unary") || definition.in_class("Binary") ||
+         definition.in_class("Reduce") || definition.name == "Sum" || definition.name == "MatMul";
 }
 
 // By value of a replacement: whether it would be a constant.
@@ -132,6 +145,10 @@ Term Attempt::is_doubled(ValueId id) {
   return truth(has_equal_halves(graph_, first_class(site_[index_of(id)])));
 }
 
+std::optional<double> Attempt::largest(ValueId id) {
+  return fact(id).constant.and_then(&Constant::largest);
+}
+
 bool Attempt::is_original(ValueId id) {
   return index_of(id) < site_.size() && graph_.is_original(first_class(site_[index_of(id)]));
 }
@@ -168,7 +185,9 @@ Term Attempt::near(Term actual, Term expected) {
   const double b = to_double(*wanted);
   if (a == b || convert(b, ElementType::bfloat16) == Scalar(b)) return truth(a == b);
   const ElementType element = interpreter_.element;
-  const double unit = kNearUnits * float_format(ElementType::float32).epsilon();
+  const double unit =
+      kNearUnits *
+      float_format(element == ElementType::float64 ? element : ElementType::float32).epsilon();
   return truth(std::abs(a - b) <= std::abs(b) * std::max(unit, float_format(element).epsilon()));
 }
 
@@ -177,7 +196,11 @@ bool Attempt::is_in_scope(std::size_t position) {
   const Fact& known = fact(position);
   const Scope& scope = interpreter_.rule.scope;
   if (!known.type.shape || std::ssize(*known.type.shape) > scope.rank) return false;
-  if (step.definition != nullptr) return scope.any_type || !known.rounding_matters;
+  if (step.definition != nullptr) {
+    const bool wraps = !step.operands.empty() &&
+                       wraps_around(*step.definition, fact(step.operands[0]).type.element);
+    return !wraps && (scope.any_type || !known.rounding_matters);
+  }
   if (step.uniform && !(known.constant && known.constant->uniform)) return false;
   if (step.literal && !known.type.shape->empty()) return false;
   if (step.same_rank_as && known.type.shape->size() != fact(*step.same_rank_as).type.shape->size())
@@ -267,7 +290,8 @@ std::optional<Replacement> Attempt::build() && {
   }
   remove_dead_nodes(replacement.graph);
   for (Node& node : replacement.graph.nodes) {
-    if (!round_attributes(node.op)) return std::nullopt;
+    if (!round_attributes(node.op, replacement.graph[node.outputs[0]].type.element))
+      return std::nullopt;
   }
   for (std::size_t i = 0; i < site_.size(); ++i) {
     if (variant_.steps[i].definition != nullptr) replacement.matched.push_back(site_[i]);

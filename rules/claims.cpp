@@ -22,8 +22,7 @@ const std::vector<ElementType> kPlainTypes = {
     ElementType::int16,    ElementType::uint16,  ElementType::int32,   ElementType::uint32,
     ElementType::uint64};
 
-// Terms tell only reals, integers and booleans apart, unless the rule looks at types.
-std::vector<ElementType> types_to_prove(const Rule& rule) {
+bool looks_at_types(const Rule& rule) {
   bool reads_types = false;
   for (const auto* clause : {&rule.match, &rule.let, &rule.where, &rule.build}) {
     walk(*clause,
@@ -32,8 +31,13 @@ std::vector<ElementType> types_to_prove(const Rule& rule) {
   for (const OperatorChoice& choice : rule.choices) {
     reads_types |= std::ranges::contains(choice.members, find_operator("Cast"));
   }
-  std::vector<ElementType> types(kPlainTypes.begin(),
-                                 reads_types ? kPlainTypes.end() : kPlainTypes.begin() + 3);
+  return reads_types;
+}
+
+// Terms tell only reals, integers and booleans apart, unless the rule looks at types.
+std::vector<ElementType> types_to_prove(const Rule& rule) {
+  std::vector<ElementType> types(
+      kPlainTypes.begin(), looks_at_types(rule) ? kPlainTypes.end() : kPlainTypes.begin() + 3);
   if (!rule.scope.any_type) std::erase_if(types, [](ElementType type) { return !is_float(type); });
   return types;
 }
@@ -128,6 +132,8 @@ class CaseMaker : public Knowledge {
     ElementType element = interpreter_.element;
     if (step.role != Role::data)
       element = step.role == Role::indices ? ElementType::int64 : ElementType::boolean;
+    if (step.role == Role::indices && looks_at_types(interpreter_.rule) && chooser_.choose(2) == 1)
+      element = ElementType::int32;
     Shape shape;
     if (step.shape && !step.literal) {
       shape = produce_list(*step.shape, step.name, AttributeKind::sizes, std::nullopt);

@@ -13,6 +13,7 @@ using namespace tensor;
 constexpr int kDeepest = 48;
 constexpr std::int64_t kMostComputedBytes = 64;
 constexpr std::int64_t kMostReadElements = 256;
+constexpr std::int64_t kMostScannedElements = 16384;
 constexpr std::int64_t kMostRepeatedBytes = 65536;
 
 // Whether each element is a copy of an operand's, so that no value is new.
@@ -175,6 +176,29 @@ std::optional<ClassId> add_constant(TensorEGraph& graph, const Op& op,
 bool inflates(const Op& op, const TensorType& result) {
   const bool repeats = op.is("Expand") || op.is("Tile") || op.is("Upsample") || op.is("Range");
   return repeats && static_bytes(result).value_or(INT64_MAX) > kMostRepeatedBytes;
+}
+
+std::optional<double> largest_element(const Tensor& data) {
+  if (!is_plain(data.element()) || data.count() > kMostScannedElements) return std::nullopt;
+  double largest = 0;
+  for (std::int64_t i = 0; i < data.count(); ++i)
+    largest = std::max(largest, std::abs(to_double(data.at(i))));
+  return largest;
+}
+
+std::optional<double> largest_result(const Op& op, std::span<const Fact* const> operands) {
+  const bool multiplies = op.is("Mul");
+  const bool adds = op.is("Add") || op.is("Sub");
+  if (!multiplies && !adds && !op.is("Neg") && !op.is("Cast") && !only_moves(op))
+    return std::nullopt;
+  double bound = multiplies ? 1 : 0;
+  for (const Fact* operand : operands) {
+    if (op.is("Gather") && operand != operands[0]) continue;
+    if (!operand->constant || !operand->constant->largest) return std::nullopt;
+    const double largest = *operand->constant->largest;
+    bound = multiplies ? bound * largest : (adds ? bound + largest : std::max(bound, largest));
+  }
+  return bound;
 }
 
 std::optional<Scalar> uniform_result(const Op& op, std::span<const Fact* const> operands) {

@@ -105,10 +105,23 @@ Term same(const Arguments& in) {
   return std::holds_alternative<std::string>(left) ? truth(left == in.any(1)) : compare(in, equal);
 }
 
+// What a run-time size guards must have a value either way, or a proof would skip the whole case
+// while a match with known sizes went round the gap.
+template <typename Evaluate>
+Term guarded(const Arguments& in, Term guard, const Evaluate& evaluate_guarded) {
+  try {
+    return evaluate_guarded();
+  } catch (const DoesNotApply&) {
+    if (guard.kind() == TermKind::literal) throw;
+    in.interpreter.fail(in.call,
+                        "a part of this has no value at some rank; test the rank before any size");
+  }
+}
+
 Result conditional(const Arguments& in) {
   const Term condition = in.condition(0);
   if (condition.kind() == TermKind::literal) return in.any(condition.is_true() ? 1 : 2);
-  return ite(condition, in.number(1), in.number(2));
+  return guarded(in, condition, [&] { return ite(condition, in.number(1), in.number(2)); });
 }
 
 // either(c1, a, c2, b) is a if c1 is proved, and b if c2 is. Each is a case of its own for the
@@ -132,6 +145,13 @@ Result everywhere(const Arguments& in) {
   const Term predicate = in.condition(0);
   interpreter.bind(test.args[0].name, id);
   return interpreter.knowledge.holds_everywhere(id, predicate);
+}
+
+// Whether a shift or a factor of this size leaves the data most of its digits and its range.
+Result modest(const Arguments& in) {
+  const int bits = bits_of(in.interpreter.element);
+  const auto size = evaluate(in.number(0));
+  return truth(!size || to_double(*size) <= (bits == 16 ? 8 : 1024));
 }
 
 Result take(const Arguments& in) {
@@ -159,10 +179,11 @@ Result with_entries(const Arguments& in) {
 
 Result without_entries(const Arguments& in) {
   const Terms source = in.list(0);
-  const Terms dropped = in.numbers(1);
+  std::vector<std::int64_t> dropped;
+  for (const Term position : in.numbers(1)) dropped.push_back(in.below(position, kLongestList));
   Terms result;
   for (int i = 0; i < std::ssize(source); ++i) {
-    if (!std::ranges::contains(dropped, Term(i))) result.push_back(source[i]);
+    if (!std::ranges::contains(dropped, i)) result.push_back(source[i]);
   }
   return result;
 }
@@ -211,13 +232,15 @@ Functions number_functions() {
        {2,
         [](const Arguments& in) {
           const Term first = in.condition(0);
-          return first.is_false() ? first : first && in.condition(1);
+          return first.is_false() ? first
+                                  : guarded(in, first, [&] { return first && in.condition(1); });
         }}},
       {"or",
        {2,
         [](const Arguments& in) {
           const Term first = in.condition(0);
-          return first.is_true() ? first : first || in.condition(1);
+          return first.is_true() ? first
+                                 : guarded(in, first, [&] { return first || in.condition(1); });
         }}},
       {"if", {3, conditional}},
       {"either", {4, either}},
@@ -307,6 +330,12 @@ Functions tensor_functions() {
           return value.sort() == Sort::boolean ? ite(value, 1, 0) : value;
         }}},
       {"all", {1, everywhere}},
+      {"largest",
+       {1,
+        [](const Arguments& in) {
+          return real(in.interpreter.knowledge.largest(in.tensor(0)).value_or(1));
+        }}},
+      {"modest", {1, modest}},
       {"original",
        {1,
         [](const Arguments& in) {

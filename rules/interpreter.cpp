@@ -132,7 +132,8 @@ rules::Value Interpreter::indexed(const Expr& expr) {
   if (index.kind() == TermKind::literal || terms.empty())
     return terms[position(expr.args[1], size - 1)];
   Term result = terms.back();
-  for (std::int64_t i = size - 1; i-- > 0;) result = ite(equal(index, i), terms[i], result);
+  for (std::int64_t i = size - 1; i-- > 0;)
+    result = ite(equal(index, i) || equal(index, i - size), terms[i], result);
   return result;
 }
 

@@ -13,6 +13,11 @@ namespace {
 
 using Kind = Expr::Kind;
 
+bool is_for_prefer(std::string_view function) {
+  return function == "static" || function == "original" || function == "largest" ||
+         function == "modest";
+}
+
 // Follows a variant in the order that the interpreter binds its names.
 class NameCheck {
  public:
@@ -87,7 +92,7 @@ class NameCheck {
                                        io::did_you_mean(expr.name, function_names())));
     }
     // A proof would see only one of their two answers.
-    if ((expr.name == "static" || expr.name == "original") && !preferring_) {
+    if (is_for_prefer(expr.name) && !preferring_) {
       throw rule_.error_at(expr.offset, fmt::format("{}() belongs in 'prefer'", expr.name));
     }
     // The prover can assume these, but not deny them.

@@ -19,7 +19,7 @@ bool Rule::is_group() const {
 }
 
 std::string Rule::describe_scope() const {
-  const std::string text =
+  std::string text =
       fmt::format("{}, rank <= {}", scope.any_type ? "any type" : "floats", scope.rank);
   if (is_group()) return fmt::format("{}, 2 to {} members", text, scope.arity);
   if (variant_choices(*this)[0].run_lengths.empty()) return text;

@@ -14,6 +14,8 @@ namespace {
 // Most guards that fail do so at nearly any sizes, which spares starting a solver. In the first
 // sample all dimensions are equal, which most models accept; in the others they differ.
 constexpr int kSamples = 3;
+// Of one value. Those of real models have up to a few dozen.
+constexpr std::size_t kMostForms = 64;
 
 std::int64_t sample_size(int sample, Term symbol) {
   constexpr std::int64_t kUsualSize = 32;
@@ -68,6 +70,25 @@ Saturator::Saturator(TensorEGraph& graph, std::span<const Rule* const> rules, Gu
 
 Saturator::~Saturator() = default;
 
+egraph::RunReport Saturator::run(const egraph::RunOptions& options) {
+  egraph::RunReport report = runner_.run(options);
+  if (crowded_ && report.stop_reason == egraph::StopReason::kSaturated)
+    report.stop_reason = egraph::StopReason::kNodeLimit;
+  return report;
+}
+
+// Rules that feed each other new constants can fill one e-class for ever, and each try there would
+// take longer than the last. Equating it with what exists is still allowed.
+bool Saturator::is_crowded(const Replacement& replacement) {
+  const auto is_full = [&](const auto& result) {
+    return graph_.engine().nodes(first_class(result.first)).size() >= kMostForms;
+  };
+  const bool crowded =
+      !replacement.graph.nodes.empty() && std::ranges::any_of(replacement.results, is_full);
+  crowded_ |= crowded;
+  return crowded;
+}
+
 void Saturator::focus_on(std::span<const NodeId> nodes) {
   focus_.assign(graph_.engine().id_count(), false);
   for (const NodeId node : nodes) focus_[index(graph_.engine().survivor(node))] = true;
@@ -99,7 +120,7 @@ std::optional<Replacement> Saturator::try_at(const Rule& rule, const Variant& va
     Attempt attempt(graph_, rule, variant, site, chooser);
     auto replacement = attempt.matches() ? std::move(attempt).build() : std::nullopt;
     if (!replacement) continue;
-    if (is_known(graph_, *replacement)) return std::nullopt;
+    if (is_crowded(*replacement) || is_known(graph_, *replacement)) return std::nullopt;
     if (replacement->guard.is_true()) return replacement;
     unproved.push_back(std::move(*replacement));
   } while (chooser.next());
@@ -125,7 +146,7 @@ std::vector<Replacement> Saturator::find(std::size_t position, egraph::Stamp sin
 }
 
 void Saturator::apply(std::size_t position, const Replacement& replacement) {
-  if (is_known(graph_, replacement)) return;
+  if (is_crowded(replacement) || is_known(graph_, replacement)) return;
   egraph::EGraph& engine = graph_.engine();
   const auto first_added = static_cast<std::uint32_t>(engine.id_count());
   std::vector<egraph::Premise> premises;

@@ -42,7 +42,7 @@ class Saturator {
   ~Saturator();
 
   // May be called again, and carries on.
-  egraph::RunReport run(const egraph::RunOptions& options) { return runner_.run(options); }
+  egraph::RunReport run(const egraph::RunOptions& options);
   // Which e-nodes count as siblings from now on; at first, those of the source.
   void focus_on(std::span<const NodeId> nodes);
 
@@ -59,12 +59,15 @@ class Saturator {
 
   std::optional<Replacement> try_at(const Rule& rule, const Variant& variant, const Site& site);
   const GuardAnswer& decide(tensor::Term guard);
+  bool is_crowded(const Replacement& replacement);
 
   TensorEGraph& graph_;
   GuardOracle* oracle_;
   std::vector<std::unique_ptr<Rewrite>> rewrites_;
   egraph::Runner runner_;
   std::vector<bool> focus_;
+  // Some e-class was too full for a form, which counts as reaching the node limit.
+  bool crowded_ = false;
   std::vector<Application> applications_;
   std::vector<HeldBack> held_back_;
   std::set<std::pair<const Rule*, NodeId>> held_roots_;

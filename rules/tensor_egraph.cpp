@@ -10,6 +10,7 @@
 
 #include "io/error.h"
 #include "rules/constants.h"
+#include "rules/sensitivity.h"
 
 namespace onnxsat::rules {
 namespace {
@@ -18,25 +19,6 @@ using namespace tensor;
 
 bool is_one_of(const Op& op, std::initializer_list<std::string_view> types) {
   return std::ranges::contains(types, op.type);
-}
-
-bool has_nonfinite_attribute(const Op& op) {
-  return !op.is("Clip") && std::ranges::any_of(op.attributes, [](const Attribute& attribute) {
-    if (const auto* data = std::get_if<Tensor>(&attribute.value)) return !data->is_finite();
-    const auto* term = std::get_if<Term>(&attribute.value);
-    return term != nullptr && !std::isfinite(term->as_real().value_or(0));
-  });
-}
-
-// Whether a change in the last bit of an operand can change the result by much more.
-bool magnifies_rounding(const Graph& graph, const Node& node) {
-  if (node.op.is("Cast")) return !is_float(graph[node.outputs[0]].type.element);
-  return is_one_of(node.op, {"Floor", "Ceil", "Round", "Sign", "Equal", "Mod", "Log"});
-}
-
-// Behind a long sum, rounding is the runtime's choice anyway.
-bool is_reproducible(const Op& op) {
-  return op.definition != nullptr && !is_one_of(op, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
 }
 
 bool provably_differ(const TensorType& a, const TensorType& b) {
@@ -63,7 +45,11 @@ TensorEGraph::TensorEGraph(const Graph& graph, const std::vector<bool>& foldable
       engine_(this, recording) {
   for (const auto* leaves : {&graph.inputs, &graph.captures}) {
     for (const ValueId value : *leaves) {
-      const auto added = insert(kInput, index_of(value), {}, {graph[value].type});
+      // What a body captures may be a mask of the graph around it.
+      const auto& fallback = graph[value].data;
+      const bool nonfinite = leaves == &graph.captures || (fallback && !fallback->is_finite());
+      const auto added = insert(kInput, index_of(value), {},
+                                {.type = graph[value].type, .may_be_nonfinite = nonfinite});
       record_origin(added, {nullptr, value});
     }
   }
@@ -132,10 +118,14 @@ void TensorEGraph::load_node(const Node& node, const std::vector<bool>& foldable
 
 void TensorEGraph::mark_where_rounding_matters() {
   for (const Node& node : std::views::reverse(source_.nodes)) {
-    if (node.outputs.empty() || node.outputs[0] == tensor::kAbsent) continue;
-    Fact& result = facts_[index(class_of(node.outputs[0]))];
-    if (!is_reproducible(node.op)) result.rounding_matters = false;
-    if (!result.rounding_matters && !magnifies_rounding(source_, node)) continue;
+    bool matters = magnifies_rounding(source_, node);
+    for (const ValueId output : node.outputs) {
+      if (output == tensor::kAbsent) continue;
+      Fact& result = facts_[index(class_of(output))];
+      result.rounding_matters &= is_reproducible(node.op);
+      matters |= result.rounding_matters;
+    }
+    if (!matters) continue;
     for (const ValueId input : node.inputs) {
       if (input != tensor::kAbsent && is_float(source_[input].type.element)) {
         facts_[index(class_of(input))].rounding_matters = true;
@@ -204,7 +194,9 @@ ClassId TensorEGraph::add_data(Tensor data, int depth) {
   tensors_.push_back(data);
   Fact fact{.type = data.type(), .may_be_nonfinite = !data.is_finite()};
   const auto uniform = data.uniform_value();
-  fact.constant = {NodeId(engine_.id_count()), constants_made_++, depth, std::move(data), uniform};
+  const auto largest = largest_element(data);
+  fact.constant = {
+      NodeId(engine_.id_count()), constants_made_++, depth, std::move(data), uniform, largest};
   return insert(kData, tensors_.size() - 1, {}, std::move(fact)).eclass;
 }
 
@@ -226,7 +218,8 @@ std::optional<Constant> TensorEGraph::as_constant(NodeId node) {
   return Constant{.definition = node,
                   .age = constants_made_++,
                   .depth = loading_ ? 0 : depth + 1,
-                  .uniform = modelled ? uniform_result(*applied, inputs) : std::nullopt};
+                  .uniform = modelled ? uniform_result(*applied, inputs) : std::nullopt,
+                  .largest = modelled ? largest_result(*applied, inputs) : std::nullopt};
 }
 
 void TensorEGraph::inherit(NodeId node, Fact& fact) const {
@@ -237,7 +230,9 @@ void TensorEGraph::inherit(NodeId node, Fact& fact) const {
                         this->fact(child).dequantized && is_integer(this->fact(child).type.element);
   }
   if (applied == nullptr) return;
-  fact.may_be_nonfinite |= has_nonfinite_attribute(*applied);
+  fact.may_be_nonfinite |= holds_nonfinite(*applied);
+  // The logarithm of a constant of ones and zeros is a way to spell a mask.
+  fact.may_be_nonfinite |= fact.constant && applied->is("Log");
   // A mask of -inf ends at these.
   const bool bounded =
       applied->domain.empty() && is_one_of(*applied, {"Softmax", "Sigmoid", "Tanh"});

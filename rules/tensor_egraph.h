@@ -27,6 +27,8 @@ struct Constant {
   int depth = 0;
   std::optional<tensor::Tensor> data;
   std::optional<tensor::Scalar> uniform;
+  // A bound on the magnitude of its elements, where that is cheap to know.
+  std::optional<double> largest;
 };
 
 struct Fact {

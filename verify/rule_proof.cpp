@@ -209,8 +209,13 @@ std::string describe_failure(const RuleProof& proof) {
 
 void require_proved(std::span<const rules::Rule> rules) {
   for (const RuleProof& proof : verify_rules(rules)) {
-    const std::string failure =
+    std::string failure =
         proof.tested ? "only a built-in rule may be marked tested" : describe_failure(proof);
+    if (failure.empty() && !proof.spreads.empty() && !proof.rule->fast_math) {
+      failure = fmt::format(
+          "it loses a finite result when {}; ask for finite() of it, or mark the rule fast_math",
+          proof.spreads);
+    }
     if (failure.empty()) continue;
     const bool is_refuted = proof.verdict == Verdict::refuted;
     const std::string_view fault =

@@ -85,8 +85,6 @@ Terms joined(Terms front, const Terms& back) {
 
 Term within(Term position, Term size) { return at_most(0, position) && less(position, size); }
 
-Term zero_like(const SymbolicTensor& tensor) { return to_term(convert(0.0, tensor.element)); }
-
 AttributeSpec real_attribute(std::string name, float fallback) {
   return {std::move(name), AttributeKind::real, real(fallback)};
 }

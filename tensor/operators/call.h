@@ -50,8 +50,6 @@ Terms part(const Terms& list, int begin, int end = -1);
 Terms joined(Terms front, const Terms& back);
 // Whether 0 <= position < size.
 Term within(Term position, Term size);
-// 0 or false, in a tensor's sort.
-Term zero_like(const SymbolicTensor& tensor);
 // A float attribute's default, rounded as ONNX stores it.
 AttributeSpec real_attribute(std::string name, float fallback);
 

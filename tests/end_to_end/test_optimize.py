@@ -258,3 +258,11 @@ def test_a_skipped_check_is_told_even_when_quiet(tmp_path, out):
     done = run("optimize", tmp_path / "m.onnxtxt", out, "--quiet")
     assert (done.returncode, out.exists()) == (0, True)
     assert "not checked" in done.stderr
+
+
+def test_a_rule_that_drops_a_nan_guard_is_refused(tmp_path, out):
+    rules = tmp_path / "my.rules"
+    rules.write_text("rule drop match Y = Where(Equal(X, X), X, 0) build Y = X")
+    done = run("optimize", EXAMPLE, out, "--rules", rules)
+    assert done.returncode == 2
+    assert "fast_math" in done.stderr

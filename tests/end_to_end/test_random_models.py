@@ -16,6 +16,7 @@ from bench.random_models.generate import generate
     "seeds",
     [
         pytest.param(range(200), id="slice"),
+        pytest.param(range(524, 525), id="rules_that_feed_each_other"),
         pytest.param(range(200, 1500), id="more", marks=pytest.mark.slow),
     ],
 )

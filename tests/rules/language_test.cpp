@@ -45,6 +45,10 @@ TEST(RuleLanguage, NamesTheCauseOfEachMistake) {
       {"rule r match Y = Relu(X) build Z = X", "must assign a tensor that 'match' computes"},
       {"rule r match Y = Relu(X)", "has no 'build'"},
       {"rule r match each j: Y[j] = Relu(X[j]) build Y[0] = X", "mind its [j]"},
+      {"rule r match Y = Relu(X: [N, R...]) where N == 1 or R[0] == 1 build Y = X",
+       "has no value at some rank"},
+      {"rule r match Y = Relu(X: [N]) where without([1, 2], N) == [1, 2] build Y = X",
+       "must be a known whole number"},
       {"version 2", "this onnxsat reads up to 1"},
       {"rule r match Y = " + std::string(5000, '('), "nested too deeply"},
   };
