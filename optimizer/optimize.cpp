@@ -160,7 +160,9 @@ void Optimization::finish() {
 Model Optimization::lowered(Graph graph) const {
   if (options_.objective == cost::Objective::memory)
     cost::order_for_memory(graph, options_.context);
-  return frontend::lower(graph, input_, options_.dialect);
+  // A model that does not import the standard domain must not gain it.
+  return frontend::lower(
+      graph, input_, {converts_opset_ ? options_.dialect.opset : 0, options_.dialect.runtime_ops});
 }
 
 std::optional<Model> Optimization::variant(const tensor::Choices& choices) const {

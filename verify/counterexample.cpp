@@ -299,7 +299,8 @@ std::optional<bool> differs_at(const Setting& setting, const Assignment& sizes) 
 }
 
 Model as_model(const tensor::Graph& graph) {
-  return frontend::lower(graph, {.ir_version = kIrVersion, .opsets = {{"", kOpset}}});
+  return frontend::lower(graph, {.ir_version = kIrVersion, .opsets = {{"", kOpset}}},
+                         {.runtime_ops = true});
 }
 
 }  // namespace onnxsat::verify

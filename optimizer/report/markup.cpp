@@ -20,7 +20,7 @@ std::string escaped(std::string_view text) {
 std::string shortened(std::string_view text, std::size_t columns) {
   // From here on, most characters are of scripts that take two columns.
   constexpr unsigned char kFirstWideByte = 0xE3;
-  const std::string whole = io::printable(text);
+  std::string whole = io::printable(text);
   std::size_t width = 0;
   std::size_t start = whole.size();
   for (std::size_t i = whole.size(); i-- > 0;) {

@@ -179,7 +179,8 @@ def test_a_merge_can_rest_on_sizes_that_z3_shows_equal(tmp_path, out, other, mer
     assert ("Gemm" in result["operators"]["after"]) == merged
 
 
-CYCLE = '<ir_version: 8, opset_import: ["": 17]> m (float[1] x) => (float[1] y) { a = Add(x, y) y = Neg(a) }'
+CYCLE = """<ir_version: 8, opset_import: ["": 17]>
+           m (float[1] x) => (float[1] y) { a = Add(x, y) y = Neg(a) }"""
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,8 @@ def test_rules_are_listed_with_their_groups():
 @pytest.mark.parametrize(("opset", "advised"), [(17, False), (22, True)])
 def test_a_clearly_faster_opset_is_pointed_out(tmp_path, out, opset, advised):
     """ONNX Runtime gives Conv its blocked layout only up to opset 21."""
-    text = "(float[1,32,56,56] x) => (float[1,32,56,56] y) { y = Conv<group=32, pads=[1,1,1,1]>(x, w) }"
+    text = """(float[1,32,56,56] x) => (float[1,32,56,56] y)
+              { y = Conv<group=32, pads=[1,1,1,1]>(x, w) }"""
     done = run("optimize", save(tmp_path / "m.onnx", text, opset, w=(32, 1, 3, 3)), out)
     assert ("with --opset" in done.stderr) == advised
 

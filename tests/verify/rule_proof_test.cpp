@@ -129,7 +129,8 @@ rules::Rule narrowed(rules::Rule rule) {
 TEST(BuiltinRules, AgreeWithOnnxRuntimeOnDrawnShapesAndData) {
   for (const rules::Rule& rule : rules::builtin_rules()) {
     Random random(1);
-    const auto claims = sample_claims(narrowed(rule), 16, 1);
+    auto claims = sample_claims(narrowed(rule), 16, 1);
+    if (claims.empty()) claims = sample_claims(rule, 16, 1);
     int runs = 0;
     for (std::size_t draw = 0; draw < 400 && runs < 4 && !claims.empty(); ++draw) {
       const tensor::Claim& claim = claims[draw % claims.size()];

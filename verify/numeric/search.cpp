@@ -10,6 +10,8 @@ constexpr double kMostElements = 1 << 28;
 // Sizes of our own choosing make inputs no larger than this, or than a few times the typical ones.
 constexpr double kModestElements = 1 << 21;
 constexpr std::size_t kMostLoneSymbols = 8;
+constexpr double kEnoughElements = 64;
+constexpr int kMostRedraws = 16;
 
 bool is_length(const Symbol& symbol) {
   return symbol.extent != Extent::batch && symbol.extent != Extent::channels;
@@ -172,6 +174,11 @@ void TrialSearch::find_others() {
     change(plan);
     return try_sizes(plan, {&base.sizes, 1});
   };
+  // A handful of numbers may all have one sign, so small inputs are drawn again.
+  const double elements = count_elements(inputs_, base);
+  for (int draws = 1; draws <= kMostRedraws && draws * elements < kEnoughElements; ++draws) {
+    if (!try_changed([](Plan&) {})) break;
+  }
   if (has_padding(inputs_)) {
     for (const Padding padding : {Padding::right, Padding::left, Padding::all}) {
       try_changed([&](Plan& plan) { plan.padding = padding; });
