@@ -9,6 +9,7 @@
 #include "cost/estimate.h"
 #include "cost/measured.h"
 #include "cost/work.h"
+#include "tensor/bodies.h"
 #include "tensor/operator.h"
 
 namespace onnxsat::cost {
@@ -131,12 +132,7 @@ double Pricer::bodies_time(const Site& site) const {
     const double overhead = profile_->rates[profile_->run_overhead].microseconds;
     dearest = std::max(dearest, estimate(*body, context).total - overhead);
   };
-  for (const tensor::Attribute& attribute : site.op->attributes) {
-    if (const auto* body = std::get_if<tensor::Body>(&attribute.value)) visit(*body);
-    if (const auto* bodies = std::get_if<std::vector<tensor::Body>>(&attribute.value)) {
-      std::ranges::for_each(*bodies, visit);
-    }
-  }
+  for_each_body(*site.op, visit);
   if (dearest == 0 || site.op->is_opaque("If")) return dearest;
   const bool counted =
       site.op->is_opaque("Loop") && !site.operands.empty() && site.operands[0] != kNoValue;

@@ -499,6 +499,19 @@ std::vector<NodeId> EGraph::nodes(ClassId eclass) const {
   return result;
 }
 
+std::size_t EGraph::node_count(ClassId eclass) const {
+  std::size_t count = 0;
+  for_each_member(*storage_, find(eclass), [&](NodeId) { ++count; });
+  return count;
+}
+
+NodeId EGraph::oldest_node(ClassId eclass) const {
+  NodeId oldest = kNoNode;
+  for_each_member(*storage_, find(eclass),
+                  [&](NodeId member) { oldest = std::min(oldest, member); });
+  return oldest;
+}
+
 std::vector<NodeId> EGraph::nodes_with(Op op) const {
   std::vector<NodeId> result;
   const auto found = storage_->kinds_of_op.find(op);

@@ -85,6 +85,9 @@ class EGraph {
   [[nodiscard]] std::vector<ClassId> classes() const;
   [[nodiscard]] std::vector<NodeId> nodes(ClassId eclass) const;
   [[nodiscard]] std::vector<NodeId> nodes_with(Op op) const;
+  // The size and the first entry of nodes(eclass), without the copy.
+  [[nodiscard]] std::size_t node_count(ClassId eclass) const;
+  [[nodiscard]] NodeId oldest_node(ClassId eclass) const;
   // The nodes that have the class as a child, each once. Complete only after a rebuild.
   [[nodiscard]] std::vector<NodeId> parents(ClassId eclass) const;
 

@@ -5,17 +5,13 @@
 #include <limits>
 #include <utility>
 
+#include "egraph/clock.h"
+
 namespace onnxsat::egraph {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 // Reading the clock costs as much as a cheap application.
 constexpr std::size_t kApplicationsPerClockReading = 32;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 // value * 2^times, but small enough that adding to it cannot overflow.
 std::size_t doubled(std::size_t value, std::size_t times) {

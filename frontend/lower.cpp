@@ -346,9 +346,30 @@ bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> opera
   return out.problem.empty();
 }
 
+bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to, const Dialect& dialect) {
+  constexpr int kAllowZeroOpset = 14;
+  if (dialect.opset >= kAllowZeroOpset) return false;
+  const auto adds_only_ones = [](const tensor::Shape& shorter, const tensor::Shape& longer) {
+    auto next = shorter.begin();
+    for (const tensor::Term size : longer) {
+      const bool kept = next != shorter.end() && *next == size;
+      if (!kept && size != tensor::Term(1)) return false;
+      next += kept ? 1 : 0;
+    }
+    return next == shorter.end();
+  };
+  int may_be_empty = 0;
+  bool moves = false;
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].bounds().least > 0) continue;
+    ++may_be_empty;
+    moves |= axis >= from.size() || from[axis] != to[axis];
+  }
+  return moves && may_be_empty > 1 && !adds_only_ones(from, to) && !adds_only_ones(to, from);
+}
+
 tensor::Model lower(const Graph& graph, const tensor::Model& origin, const Dialect& dialect) {
-  const auto found = origin.opsets.find("");
-  const int origin_opset = found != origin.opsets.end() ? found->second : 0;
+  const int origin_opset = standard_opset(origin).value_or(0);
   Dialect chosen = dialect;
   if (chosen.opset == 0) chosen.opset = origin_opset != 0 ? origin_opset : newest_opset();
   if (chosen.opset != origin_opset && (chosen.opset < 7 || chosen.opset > newest_opset())) {

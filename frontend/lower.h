@@ -24,6 +24,10 @@ tensor::Terms readable_sizes(const tensor::Graph& graph);
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const tensor::Term> readable, const Dialect& dialect);
 
+// Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
+// if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
+bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to, const Dialect& dialect);
+
 // Spells out, in simpler modelled operators, the nodes that the dialect lacks, such as Gelu before
 // opset 20; in bodies too. For going to an older opset, after normalize(). Ids stay valid.
 void decompose(tensor::Graph& graph, const Dialect& dialect);

@@ -346,9 +346,4 @@ Skeleton serialize_apart(const Model& model) {
   return skeleton;
 }
 
-std::vector<std::string> strings_of(const tensor::ForeignAttribute& attribute) {
-  const auto message = proto::unpack<onnx::AttributeProto>(attribute.bytes);
-  return {message.strings().begin(), message.strings().end()};
-}
-
 }  // namespace onnxsat::frontend

@@ -51,7 +51,4 @@ struct Skeleton {
 };
 Skeleton serialize_apart(const tensor::Model& model);
 
-// The strings of an attribute that is a list of them; else empty.
-std::vector<std::string> strings_of(const tensor::ForeignAttribute& attribute);
-
 }  // namespace onnxsat::frontend

@@ -413,9 +413,7 @@ class Importer {
 }  // namespace
 
 Graph normalize(const tensor::Model& model, const NormalizeOptions& options) {
-  const auto opset = model.opsets.find("");
-  Normalization shared{model, options, TypeInference(model),
-                       opset != model.opsets.end() ? opset->second : 0};
+  Normalization shared{model, options, TypeInference(model), standard_opset(model).value_or(0)};
   Types types = model.graph.types_of(model.graph.inputs);
   for (TensorType& type : types) {
     if (!type.shape) continue;

@@ -43,4 +43,8 @@ int settle_initializers(tensor::Model& model, Initializers choice);
 void fix_input_shape(tensor::Model& model, std::string_view input,
                      std::span<const std::int64_t> sizes);
 
+// Makes these tensors of the main graph the model's outputs, before normalize(), and drops the
+// nodes and inputs that they do not need. Throws Error for a name that is unknown or repeated.
+void keep_outputs(tensor::Model& model, std::span<const std::string> names);
+
 }  // namespace onnxsat::frontend

@@ -11,6 +11,7 @@
 #include "frontend/proto/messages.h"
 #include "io/error.h"
 #include "io/wording.h"
+#include "tensor/bodies.h"
 
 namespace onnxsat::frontend {
 namespace {
@@ -42,18 +43,6 @@ bool accepts(const OpSchema::FormalParameter* parameter, ElementType element) {
          });
 }
 
-std::vector<const tensor::Graph*> bodies_of(const Op& op) {
-  std::vector<const tensor::Graph*> bodies;
-  for (const auto& attribute : op.attributes) {
-    if (const auto* body = std::get_if<tensor::Body>(&attribute.value))
-      bodies.push_back(body->get());
-    if (const auto* list = std::get_if<std::vector<tensor::Body>>(&attribute.value)) {
-      for (const auto& body : *list) bodies.push_back(body.get());
-    }
-  }
-  return bodies;
-}
-
 InferredType without_shape(const tensor::TensorType& type) {
   if (type.other.empty()) return {.element = type.element};
   onnx::TypeProto message = proto::encode_type(type);
@@ -65,7 +54,7 @@ std::vector<InferredType> infer_from_bodies(const Op& op, std::size_t results) {
   std::vector<InferredType> types(results);
   if (!op.is_opaque("If") && !op.is_opaque("Loop") && !op.is_opaque("Scan")) return types;
   const std::size_t skipped = op.is_opaque("Loop") ? 1 : 0;
-  for (const tensor::Graph* body : bodies_of(op)) {
+  for (const tensor::Body& body : bodies_of(op)) {
     for (std::size_t i = 0; i < results && i + skipped < body->outputs.size(); ++i) {
       const tensor::Output& output = body->outputs[i + skipped];
       for (const auto* type : {&output.declared, &(*body)[output.value].type}) {

@@ -30,8 +30,7 @@ Graph normal_form(const Model& model) {
 }
 
 int opset_of(const Model& model) {
-  const auto found = model.opsets.find("");
-  return found == model.opsets.end() ? frontend::newest_opset() : found->second;
+  return standard_opset(model).value_or(frontend::newest_opset());
 }
 
 // Some groups only lead to operators that the dialect may lack.

@@ -4,46 +4,21 @@
 
 #include <algorithm>
 
+#include "egraph/clock.h"
 #include "runtime/fold.h"
 
 namespace onnxsat::optimizer {
 namespace {
 
+using egraph::Clock;
+using egraph::seconds_since;
 using tensor::Alternatives;
-using Clock = std::chrono::steady_clock;
 
 // The default node limit. Real models saturate at a few e-nodes for each of their own.
 constexpr std::int64_t kBaseNodes = 20000;
 constexpr std::int64_t kNodesPerNode = 20;
 // After this many selections with a damaged constant, the graph keeps its own form.
 constexpr int kMostRetries = 8;
-constexpr int kAllowZeroOpset = 14;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-// Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
-// if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
-bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to) {
-  const auto adds_only_ones = [](const tensor::Shape& shorter, const tensor::Shape& longer) {
-    auto next = shorter.begin();
-    for (const tensor::Term size : longer) {
-      const bool kept = next != shorter.end() && *next == size;
-      if (!kept && size != tensor::Term(1)) return false;
-      next += kept ? 1 : 0;
-    }
-    return next == shorter.end();
-  };
-  int may_be_empty = 0;
-  bool moves = false;
-  for (std::size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis].bounds().least > 0) continue;
-    ++may_be_empty;
-    moves |= axis >= from.size() || from[axis] != to[axis];
-  }
-  return moves && may_be_empty > 1 && !adds_only_ones(from, to) && !adds_only_ones(to, from);
-}
 
 void append(egraph::RunReport& total, const egraph::RunReport& run) {
   total.stop_reason = run.stop_reason;
@@ -67,8 +42,8 @@ bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& w
   std::vector<tensor::TensorType> types;
   for (const std::uint32_t operand : way.operands)
     types.push_back(alternatives.values[operand].type);
-  if (!way.original && way.op->is("Reshape") && dialect.opset < kAllowZeroOpset &&
-      may_copy_a_size(*types[0].shape, way.op->terms("shape"))) {
+  if (!way.original && way.op->is("Reshape") &&
+      frontend::may_copy_a_size(*types[0].shape, way.op->terms("shape"), dialect)) {
     return false;
   }
   return frontend::can_express(*way.op, types, readable, dialect);

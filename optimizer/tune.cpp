@@ -32,8 +32,8 @@ std::vector<tensor::Choices> candidates_of(const Optimization& optimization) {
 }
 
 void keep_the_inputs_form(Optimization& optimization) {
-  const auto& opsets = optimization.input().opsets;
-  if (opsets.contains("") && opsets.at("") != optimization.options().dialect.opset) {
+  const int written = optimization.options().dialect.opset;
+  if (standard_opset(optimization.input()).value_or(written) != written) {
     optimization.adopt(optimization.search().snapshot().original_choices());
   } else {
     optimization.keep_input();

@@ -81,7 +81,7 @@ egraph::RunReport Saturator::run(const egraph::RunOptions& options) {
 // take longer than the last. Equating it with what exists is still allowed.
 bool Saturator::is_crowded(const Replacement& replacement) {
   const auto is_full = [&](const auto& result) {
-    return graph_.engine().nodes(first_class(result.first)).size() >= kMostForms;
+    return graph_.engine().node_count(first_class(result.first)) >= kMostForms;
   };
   const bool crowded =
       !replacement.graph.nodes.empty() && std::ranges::any_of(replacement.results, is_full);

@@ -77,7 +77,7 @@ class TensorEGraph : private egraph::Analysis {
   // The source's nodes have the first ids.
   [[nodiscard]] bool is_original(NodeId node) const { return index(node) < origins_.size(); }
   [[nodiscard]] bool is_original(ClassId eclass) const {
-    return is_original(engine_.nodes(eclass)[0]);
+    return is_original(engine_.oldest_node(eclass));
   }
   // The source's node and value that an original e-node stands for, if any.
   struct Origin {

@@ -8,6 +8,7 @@
 
 #include "io/error.h"
 #include "io/wording.h"
+#include "tensor/bodies.h"
 #include "tensor/claim.h"
 #include "tensor/operator.h"
 
@@ -87,6 +88,11 @@ std::vector<TensorType> Graph::types_of(std::span<const ValueId> ids) const {
   return types;
 }
 
+std::optional<int> standard_opset(const Model& model) {
+  const auto found = model.opsets.find("");
+  return found == model.opsets.end() ? std::nullopt : std::optional(found->second);
+}
+
 std::vector<std::uint32_t> producers(const Graph& graph) {
   std::vector<std::uint32_t> result(graph.values.size(), kNoProducer);
   for (std::uint32_t position = 0; position < graph.nodes.size(); ++position) {
@@ -144,12 +150,7 @@ void remove_dead_nodes(Graph& graph) {
 std::int64_t count_nodes(const Graph& graph) {
   std::int64_t count = std::ssize(graph.nodes);
   for (const Node& node : graph.nodes) {
-    for (const Attribute& attribute : node.op.attributes) {
-      if (const auto* body = std::get_if<Body>(&attribute.value)) count += count_nodes(**body);
-      if (const auto* bodies = std::get_if<std::vector<Body>>(&attribute.value)) {
-        for (const Body& body : *bodies) count += count_nodes(*body);
-      }
-    }
+    for_each_body(node.op, [&](const Body& body) { count += count_nodes(*body); });
   }
   return count;
 }

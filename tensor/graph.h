@@ -90,6 +90,9 @@ struct Model {
   int unlisted_initializers = 0;
 };
 
+// Nothing if the model does not import the standard domain.
+std::optional<int> standard_opset(const Model& model);
+
 constexpr std::uint32_t kNoProducer = UINT32_MAX;
 // By value: the position of the node that computes it, or kNoProducer.
 std::vector<std::uint32_t> producers(const Graph& graph);

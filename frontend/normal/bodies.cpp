@@ -121,26 +121,10 @@ void hoist(Graph& graph, const Holders& holders) {
 
 }  // namespace
 
-std::vector<Body> bodies_of(const tensor::Op& op) {
-  std::vector<Body> result;
-  for (const tensor::Attribute& attribute : op.attributes) {
-    if (const auto* body = std::get_if<Body>(&attribute.value)) result.push_back(*body);
-    if (const auto* list = std::get_if<std::vector<Body>>(&attribute.value)) {
-      result.insert(result.end(), list->begin(), list->end());
-    }
-  }
-  return result;
-}
-
 void set_bodies(tensor::Op& op, std::vector<Graph> bodies) {
   std::size_t next = 0;
-  const auto take = [&] { return std::make_shared<const Graph>(std::move(bodies[next++])); };
-  for (tensor::Attribute& attribute : op.attributes) {
-    if (auto* body = std::get_if<Body>(&attribute.value)) *body = take();
-    if (auto* list = std::get_if<std::vector<Body>>(&attribute.value)) {
-      std::ranges::generate(*list, take);
-    }
-  }
+  for_each_body(
+      op, [&](Body& body) { body = std::make_shared<const Graph>(std::move(bodies[next++])); });
 }
 
 void drop_unused_captures(Node& node, std::vector<Graph>& bodies) {

@@ -4,12 +4,11 @@
 
 #include <vector>
 
-#include "tensor/graph.h"
+#include "tensor/bodies.h"
 
 namespace onnxsat::frontend {
 
-// In the order of the attributes.
-std::vector<tensor::Body> bodies_of(const tensor::Op& op);
+// In the order of bodies_of().
 void set_bodies(tensor::Op& op, std::vector<tensor::Graph> bodies);
 
 // Drops the captures that no body reads, either as data or for a size that an attribute needs.

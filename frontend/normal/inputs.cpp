@@ -29,6 +29,46 @@ ValueId input_named(const Graph& graph, std::string_view name) {
                               io::did_you_mean(name, names)));
 }
 
+tensor::Output output_named(const Graph& graph, const std::string& name) {
+  const auto output = std::ranges::find(graph.outputs, name, &tensor::Output::name);
+  if (output != graph.outputs.end()) return *output;
+  std::vector<std::string> names;
+  for (const tensor::Output& known : graph.outputs) names.push_back(known.name);
+  for (std::uint32_t i = 0; i < graph.values.size(); ++i) {
+    if (!name.empty() && graph.values[i].name == name) return {name, ValueId{i}};
+    names.push_back(graph.values[i].name);
+  }
+  throw Error("--outputs", fmt::format("the model has no tensor '{}'{}", io::printable(name),
+                                       io::did_you_mean(name, names)));
+}
+
+void drop_unread_inputs(Graph& graph) {
+  const auto readers = tensor::consumers(graph);
+  std::erase_if(graph.inputs, [&](ValueId input) {
+    return readers[index_of(input)].empty() &&
+           !std::ranges::contains(graph.outputs, input, &tensor::Output::value);
+  });
+}
+
+// Only the inputs' dimensions have names that mean something to a caller.
+tensor::TensorType declaration(const Graph& normal, const tensor::Output& output) {
+  tensor::TensorType type = normal[output.value].type;
+  if (type.element == tensor::ElementType::undefined && type.other.empty()) {
+    throw Error("--outputs", fmt::format("the type of '{}' is neither stated nor inferable",
+                                         io::printable(output.name)));
+  }
+  for (std::size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+    Term& size = (*type.shape)[axis];
+    const auto has_size = [&](ValueId input) {
+      const auto& shape = normal[input].type.shape;
+      return shape && std::ranges::contains(*shape, size);
+    };
+    if (!size.as_integer() && std::ranges::none_of(normal.inputs, has_size))
+      size = tensor::dimension(fmt::format("?{}.{}", output.name, axis));
+  }
+  return type;
+}
+
 }  // namespace
 
 int settle_initializers(tensor::Model& model, Initializers choice) {
@@ -82,6 +122,27 @@ void fix_input_shape(tensor::Model& model, std::string_view input,
     for (std::size_t axis = 0; axis < shape->size(); ++axis) {
       if ((*inferred)[axis].as_integer()) (*shape)[axis] = (*inferred)[axis];
     }
+  }
+}
+
+void keep_outputs(tensor::Model& model, std::span<const std::string> names) {
+  Graph& graph = model.graph;
+  std::vector<tensor::Output> kept;
+  for (const std::string& name : names) {
+    if (std::ranges::contains(kept, name, &tensor::Output::name))
+      throw Error("--outputs", fmt::format("'{}' is given twice", io::printable(name)));
+    kept.push_back(output_named(graph, name));
+  }
+  graph.outputs = std::move(kept);
+  tensor::remove_dead_nodes(graph);
+  drop_unread_inputs(graph);
+  // Now also the defaults of the inputs that are gone.
+  tensor::remove_dead_nodes(graph);
+
+  const Graph normal = normalize(model);
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    if (graph.outputs[i].declared == tensor::TensorType{})
+      graph.outputs[i].declared = declaration(normal, normal.outputs[i]);
   }
 }
 

@@ -14,6 +14,7 @@
 #include "frontend/schema.h"
 #include "io/error.h"
 #include "io/wording.h"
+#include "tensor/bodies.h"
 
 namespace onnxsat::frontend::proto {
 namespace {
@@ -50,16 +51,10 @@ class Names {
   std::unordered_map<std::string, int> serials_;
 };
 
-std::span<const tensor::Body> bodies_of(const tensor::Attribute& attribute) {
-  if (const auto* body = std::get_if<tensor::Body>(&attribute.value)) return {body, 1};
-  if (const auto* list = std::get_if<std::vector<tensor::Body>>(&attribute.value)) return *list;
-  return {};
-}
-
 void collect_body_wishes(const Graph& graph, std::unordered_set<std::string>& wishes) {
   for (const auto& node : graph.nodes) {
     for (const auto& attribute : node.op.attributes) {
-      for (const auto& body : bodies_of(attribute)) {
+      for (const auto& body : bodies_in(attribute)) {
         for (const auto& value : body->values) wishes.insert(value.name);
         collect_body_wishes(*body, wishes);
       }
@@ -277,7 +272,7 @@ class GraphWriter {
       encode_attribute(attribute, written, model_.store);
       const bool is_list = std::holds_alternative<std::vector<tensor::Body>>(attribute.value);
       if (is_list) written.set_type(AttributeProto::GRAPHS);
-      for (const auto& body : bodies_of(attribute)) {
+      for (const auto& body : bodies_in(attribute)) {
         if (!is_list) written.set_type(AttributeProto::GRAPH);
         GraphWriter(model_, *body, &scope_)
             .write(captured, is_list ? *written.add_graphs() : *written.mutable_g());

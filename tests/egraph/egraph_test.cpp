@@ -146,6 +146,8 @@ TEST(EGraph, AgreesWithANaiveCongruenceClosure) {
     std::size_t members = 0;
     for (const ClassId eclass : graph.classes()) {
       members += graph.nodes(eclass).size();
+      ASSERT_EQ(graph.node_count(eclass), graph.nodes(eclass).size());
+      ASSERT_EQ(graph.oldest_node(eclass), graph.nodes(eclass).front());
       std::vector<NodeId> parents;
       std::ranges::copy_if(survivors, std::back_inserter(parents), [&](NodeId node) {
         return std::ranges::count(graph.node(node).children, eclass) > 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "tensor/bodies.h"
+
 namespace onnxsat::verify {
 namespace {
 
@@ -106,12 +108,6 @@ std::vector<InputUse> find_input_uses(const Graph& graph) {
   for (std::size_t i = 0; i < uses.size(); ++i) sources[index_of(graph.inputs[i])].input = &uses[i];
   trace(graph, std::move(sources));
   return uses;
-}
-
-std::span<const tensor::Body> bodies_in(const tensor::Attribute& attribute) {
-  if (const auto* body = std::get_if<tensor::Body>(&attribute.value)) return {body, 1};
-  if (const auto* list = std::get_if<std::vector<tensor::Body>>(&attribute.value)) return *list;
-  return {};
 }
 
 }  // namespace onnxsat::verify

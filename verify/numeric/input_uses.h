@@ -23,6 +23,5 @@ struct InputUse {
 std::vector<InputUse> find_input_uses(const tensor::Graph& graph);
 
 // The bodies that an attribute holds, if any.
-std::span<const tensor::Body> bodies_in(const tensor::Attribute& attribute);
 
 }  // namespace onnxsat::verify

@@ -9,6 +9,7 @@
 
 #include "io/error.h"
 #include "io/wording.h"
+#include "tensor/bodies.h"
 #include "verify/numeric/difference.h"
 
 namespace onnxsat::verify {

@@ -1,0 +1,274 @@
+#include <map>
+
+#include "frontend/normal/sizes.h"
+#include "frontend/normal/translation/source.h"
+
+namespace onnxsat::frontend::translation {
+namespace {
+
+Results reshape(Source& node) {
+  const Shape before = node.shape();
+  Shape sizes = required(node.list("shape", 1));
+  const bool zero_copies = node.integer("allowzero", 0) == 0;
+  std::optional<std::size_t> inferred;
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == Term(-1)) {
+      require(!inferred);
+      inferred = i;
+    } else if (sizes[i] == Term(0) && zero_copies) {
+      require(i < before.size());
+      sizes[i] = before[i];
+    } else if (!is_nonnegative(sizes[i], node.draft.shared.sizes)) {
+      // A choice may well be one between a size and -1.
+      require(!node.for_proof() && sizes[i].kind() != tensor::TermKind::ite);
+      require(!sizes[i].as_integer());
+    } else if (node.for_proof() && zero_copies) {
+      sizes[i] = ite(equal(sizes[i], 0), i < before.size() ? before[i] : Term(-1), sizes[i]);
+    }
+  }
+  if (inferred) {
+    sizes[*inferred] = 1;
+    require(!std::ranges::contains(sizes, Term(0)));
+    const Term rest = quotient(before, sizes);
+    sizes[*inferred] = node.for_proof() ? ite(equal(product(sizes), 0), -1, rest) : rest;
+  }
+  const ValueId result = node.reshape(node.input(0), sizes);
+  if (inferred && !sizes[*inferred].as_integer() && !node.for_proof()) {
+    node.draft.graph.nodes.back().spelling = spelling_with_inferred(sizes, *inferred);
+  }
+  return {result};
+}
+
+Results flatten(Source& node) {
+  const std::int64_t axis = node.integer("axis", 1);
+  const std::size_t cut = axis == node.rank() ? node.shape().size() : axis_in(axis, node.rank());
+  return {node.reshape(node.input(0), flattened(node.shape(), cut))};
+}
+
+Results squeeze(Source& node) {
+  const Shape before = node.shape();
+  const auto given = node.list("axes", 1);
+  // Runtimes disagree on an empty list.
+  require(!given || !given->empty());
+  const auto axes = axes_in(given.value_or(Terms{}), node.rank());
+  Shape sizes;
+  for (std::size_t axis = 0; axis < before.size(); ++axis) {
+    const Term is_one = equal(before[axis], 1);
+    require(given || is_one.is_true() || is_one.is_false());
+    const bool dropped = given ? std::ranges::contains(axes, axis) : is_one.is_true();
+    require(!dropped || !is_one.is_false());
+    if (!dropped) sizes.push_back(before[axis]);
+  }
+  return {node.reshape(node.input(0), sizes)};
+}
+
+Results unsqueeze(Source& node) {
+  Shape sizes = node.shape();
+  const Terms axes = required(node.list("axes", 1));
+  for (const Term axis : ascending_axes(axes, node.rank() + std::ssize(axes))) {
+    sizes.insert(sizes.begin() + required(axis.as_integer()), 1);
+  }
+  return {node.reshape(node.input(0), sizes)};
+}
+
+ValueId add_slice(Source& node, ValueId value, std::size_t axis, Term start, Term count,
+                  Term step) {
+  return node.add("Slice", {value},
+                  {{"axis", term_of(axis)}, {"start", start}, {"count", count}, {"step", step}});
+}
+
+Results slice(Source& node) {
+  const Shape shape = node.shape();
+  const Terms starts = required(node.list("starts", 1));
+  const Terms ends = required(node.list("ends", 2));
+  const Terms given_axes = node.list("axes", 3).value_or(first_axes(std::ssize(starts)));
+  const auto axes = axes_in(given_axes, node.rank());
+  const Integers steps =
+      required(to_integers(node.list("steps", 4).value_or(Terms(starts.size(), 1))));
+  require(!starts.empty() && ends.size() == starts.size());
+  require(axes.size() == starts.size() && steps.size() == starts.size());
+  const KnownSizes& known = node.draft.shared.sizes;
+  ValueId result = node.input(0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    require(steps[i] != 0 && -INT32_MAX < steps[i] && steps[i] < INT32_MAX);
+    // Going backwards to the largest index, ONNX Runtime takes everything and ONNX nothing.
+    require(steps[i] > 0 || ends[i].bounds().least < INT32_MAX);
+    const Term start = slice_start(shape[axes[i]], starts[i], steps[i], known);
+    const Term count = slice_count(shape[axes[i]], start, ends[i], steps[i], known);
+    result = add_slice(node, result, axes[i], start, count, steps[i]);
+  }
+  return {result};
+}
+
+Results split(Source& node) {
+  const std::size_t axis = axis_in(node.integer("axis", 0), node.rank());
+  const Term size = node.shape()[axis];
+  const auto parts = std::ssize(node.used);
+  require(parts > 0 && node.integer("num_outputs", parts) == parts);
+  const Terms counts = node.list("split", 1).value_or(equal_parts(size, parts, node.opset()));
+  const Term fits = equal(add(counts), size);
+  require(std::ssize(counts) == parts && !fits.is_false());
+  Results results;
+  Term start = 0;
+  for (const Term count : counts) {
+    const Term checked = node.for_proof() ? ite(fits, count, -1) : count;
+    results.push_back(add_slice(node, node.input(0), axis, start, checked, 1));
+    start = start + count;
+  }
+  return results;
+}
+
+Results expand(Source& node) {
+  Shape before = node.shape();
+  Shape sizes = required(node.list("shape", 1));
+  const std::size_t rank = std::max(before.size(), sizes.size());
+  before.insert(before.begin(), rank - before.size(), 1);
+  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
+  for (std::size_t i = 0; i < rank; ++i) {
+    require(sizes[i].bounds().greatest >= 0);
+    require(!(equal(before[i], sizes[i]) || equal(before[i], 1) || equal(sizes[i], 1)).is_false());
+    sizes[i] = node.for_proof() ? ite(equal(sizes[i], 1), before[i], sizes[i])
+                                : broadcast(before[i], sizes[i]);
+  }
+  return {node.add("Expand", {node.input(0)}, {{"shape", sizes}})};
+}
+
+Results constant_of_shape(Source& node) {
+  Tensor value = Tensor::scalar(ElementType::float32, 0.0);
+  if (const auto* given = node.op.find("value")) {
+    require(std::holds_alternative<Tensor>(*given));
+    value = std::get<Tensor>(*given);
+  }
+  require(value.count() == 1 && is_plain(value.element()));
+  const Shape sizes = required(node.list("shape", 0));
+  const ValueId seed = node.draft.graph.add_constant(value.reshaped({}));
+  return {node.add("Expand", {seed}, {{"shape", sizes}})};
+}
+
+Results tile(Source& node) {
+  return {node.add("Tile", {node.input(0)}, {{"repeats", required(node.list("repeats", 1))}})};
+}
+
+Results pad(Source& node) {
+  const Terms given = required(node.list("pads", 1));
+  const auto axes = axes_in(node.list("axes", 3).value_or(first_axes(node.rank())), node.rank());
+  require(given.size() == 2 * axes.size());
+  const std::size_t rank = node.shape().size();
+  Terms pads(2 * rank, 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    pads[axes[i]] = given[i];
+    pads[rank + axes[i]] = given[axes.size() + i];
+  }
+  node.exact = node.text("mode", "constant") == "constant";
+  const double value = node.number("value", 2, 0);
+  require(!std::isnan(value));
+  return {node.add("Pad", {node.input(0)}, {{"pads", pads}, {"value", tensor::real(value)}})};
+}
+
+// Whether a Resize by whole factors repeats each element.
+bool repeats_elements(const Source& node) {
+  if (node.text("mode", "nearest") != "nearest") return false;
+  if (node.opset() < 11) return true;
+  const std::string origin = node.text("coordinate_transformation_mode", "half_pixel");
+  const std::string rounding = node.text("nearest_mode", "round_prefer_floor");
+  if (origin == "asymmetric" || origin == "tf_half_pixel_for_nn") return rounding == "floor";
+  const bool centred = origin == "half_pixel" || origin == "pytorch_half_pixel";
+  return centred && rounding.starts_with("round_") && node.integer("antialias", 0) == 0;
+}
+
+std::vector<std::size_t> resized_axes(const Source& node) {
+  const bool given = node.op.find("axes") != nullptr;
+  return axes_in(given ? node.op.terms("axes") : first_axes(node.rank()), node.rank());
+}
+
+std::vector<double> given_scales(const Source& node) {
+  if (const auto* attribute = node.op.find("scales")) {
+    const auto* floats = std::get_if<std::vector<float>>(attribute);
+    require(floats != nullptr);
+    return {floats->begin(), floats->end()};
+  }
+  const Tensor data = node.data(node.opset() < 11 ? 1 : 2);
+  require(is_float(data.element()) && data.count() <= node.rank());
+  std::vector<double> scales;
+  for (std::int64_t i = 0; i < data.count(); ++i) scales.push_back(tensor::to_double(data.at(i)));
+  return scales;
+}
+
+Results resize(Source& node) {
+  require(node.text("coordinate_transformation_mode", "") != "tf_crop_and_resize");
+  const Shape before = node.shape();
+  Terms scales(before.size(), 1);
+  if (node.has(3)) {
+    const Shape after = resized_shape(node);
+    for (std::size_t i = 0; i < after.size(); ++i) {
+      require(before[i] != Term(0));
+      scales[i] = quotient({after[i]}, {before[i]});
+      require(scales[i].as_integer() >= 1 && scales[i] * before[i] == after[i]);
+    }
+  } else {
+    const std::vector<double> given = given_scales(node);
+    const auto axes = resized_axes(node);
+    require(given.size() == axes.size());
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      require(given[i] >= 1 && given[i] <= 1024 && given[i] == std::floor(given[i]));
+      scales[axes[i]] = static_cast<std::int64_t>(given[i]);
+    }
+  }
+  node.exact = repeats_elements(node);
+  return {node.add("Upsample", {node.input(0)}, {{"scales", scales}})};
+}
+
+Results range(Source& node) {
+  const auto scalar = [&](std::size_t i) {
+    const Terms elements = required(node.draft.elements(node.input(i)));
+    require(elements.size() == 1 && elements[0].sort() == tensor::Sort::integer);
+    require(elements[0].as_integer().value_or(0) > -tensor::kSizeBound);
+    require(elements[0].as_integer().value_or(0) < tensor::kSizeBound);
+    return elements[0];
+  };
+  const Term start = scalar(0);
+  const std::int64_t step = required(scalar(2).as_integer());
+  require(step != 0);
+  const Term distance = step > 0 ? scalar(1) - start : start - scalar(1);
+  const bool forwards = is_nonnegative(distance, node.draft.shared.sizes);
+  const Term count = ceil_div(forwards ? distance : max(distance, 0), std::abs(step));
+  return {node.add("Range", {},
+                   {{"type", Term(static_cast<int>(node.element()))},
+                    {"start", start},
+                    {"count", count},
+                    {"step", Term(step)}})};
+}
+
+}  // namespace
+
+Shape resized_shape(const Source& node) {
+  require(node.text("keep_aspect_ratio_policy", "stretch") == "stretch");
+  const Terms sizes = required(node.draft.elements(node.input(3)));
+  const auto axes = resized_axes(node);
+  require(sizes.size() == axes.size());
+  Shape shape = node.shape();
+  for (std::size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = sizes[i];
+  return shape;
+}
+
+Translator shape_translator(const std::string& type) {
+  static const std::map<std::string_view, Translator> kTranslators = {
+      {"ConstantOfShape", constant_of_shape},
+      {"Expand", expand},
+      {"Flatten", flatten},
+      {"Pad", pad},
+      {"Range", range},
+      {"Reshape", reshape},
+      {"Resize", resize},
+      {"Slice", slice},
+      {"Split", split},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"Unsqueeze", unsqueeze},
+      {"Upsample", resize},
+  };
+  if (const auto found = kTranslators.find(type); found != kTranslators.end()) return found->second;
+  return nullptr;
+}
+
+}  // namespace onnxsat::frontend::translation
