@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <filesystem>
+#include <utility>
 
 #include "io/error.h"
 #include "io/file.h"
@@ -127,6 +128,18 @@ void Parser::number(const std::string& name, const std::string& kind, double lea
   };
   app_->add_option_function<std::string>(name, store, help)->option_text(kind)->group(section_);
 }
+
+std::vector<GivenOption> Parser::given() const {
+  std::vector<GivenOption> options;
+  for (const CLI::Option* option : std::as_const(*app_).get_options()) {
+    if (option->get_positional()) continue;
+    for (const std::string& value : option->results())
+      options.push_back({option->get_name(), value});
+  }
+  return options;
+}
+
+std::string_view program_version() { return ONNXSAT_VERSION; }
 
 int run_command_line(std::span<CommandEntry> commands, int argc, const char* const* argv) {
   CLI::App app("Finds the fastest form of an ONNX model that gives the same answers.", "onnxsat");

@@ -20,6 +20,13 @@ namespace onnxsat::cli {
 
 enum ExitCode : std::uint8_t { kDone = 0, kDifferent = 1, kBadInput = 2, kUndecided = 3 };
 
+struct GivenOption {
+  std::string name;
+  std::string value;
+};
+
+std::string_view program_version();
+
 // The options of one command. Each is stored in a variable, which holds its default till then.
 class Parser {
  public:
@@ -42,6 +49,9 @@ class Parser {
              const std::string& help);
   void number(const std::string& name, const std::string& kind, double least,
               std::optional<double>& value, const std::string& help);
+
+  // After parsing: each option that was given, once for each of its values, in the order of --help.
+  [[nodiscard]] std::vector<GivenOption> given() const;
 
  private:
   CLI::App* app_;

@@ -173,6 +173,7 @@ class Compare : public Command {
     console.progress("reading");
     tensor::Model model = search_.read(path_);
     hints_ = inputs_.hints();
+    search_.cut(model, hints_);
     options.context = target_.context(model, hints_, console);
     options.inputs = hints_.inputs;
     options.record = true;
@@ -235,6 +236,8 @@ class Compare : public Command {
           std::filesystem::exists(given, ignored) ? std::string::npos : given.find('=');
       const std::string file = sign == std::string::npos ? given : given.substr(sign + 1);
       rivals.push_back({given.substr(0, sign), search_.read(file)});
+      verify::InputHints none;
+      search_.cut(rivals.back().model, none);
     }
     return rivals;
   }

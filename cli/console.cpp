@@ -58,12 +58,14 @@ void Console::summarize(std::string_view lines) {
 
 void Console::note(std::string_view line) {
   clear_progress();
-  if (!quiet) fmt::print(stderr, "{} {}\n", coloured(STDERR_FILENO, "note:", Tone::warning), line);
+  if (!quiet)
+    fmt::print(stderr, "{} {}{}\n", coloured(STDERR_FILENO, "note:", Tone::warning), subject, line);
 }
 
 void Console::warn(std::string_view line) {
   clear_progress();
-  fmt::print(stderr, "{} {}\n", coloured(STDERR_FILENO, "warning:", Tone::warning), line);
+  fmt::print(stderr, "{} {}{}\n", coloured(STDERR_FILENO, "warning:", Tone::warning), subject,
+             line);
 }
 
 void Console::error(std::string_view message) {
@@ -72,7 +74,7 @@ void Console::error(std::string_view message) {
 }
 
 void Console::progress(std::string_view line) {
-  if (quiet || !is_terminal(STDERR_FILENO)) return;
+  if (quiet || !subject.empty() || !is_terminal(STDERR_FILENO)) return;
   fmt::print(stderr, "\r\x1b[K{}...", line);
   shows_progress_ = true;
 }

@@ -33,6 +33,8 @@ class Console {
 
   std::string json_path;
   bool quiet = false;
+  // Starts each note and warning, where several models share the terminal. It hides progress.
+  std::string subject;
 
  private:
   void clear_progress();

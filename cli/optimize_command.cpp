@@ -1,10 +1,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <array>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "cli/explain_options.h"
+#include "cli/folder_run.h"
 #include "cli/shared_options.h"
 #include "cli/summary.h"
 #include "frontend/model_file.h"
@@ -12,6 +16,7 @@
 #include "io/file.h"
 #include "optimizer/opset_advice.h"
 #include "optimizer/tune.h"
+#include "runtime/npz.h"
 
 namespace onnxsat::cli {
 namespace {
@@ -26,12 +31,19 @@ std::string tuning_line(const optimizer::Tuning& tuning, bool initializers_froze
                      initializers_frozen ? " with constant initializers" : "", kept);
 }
 
+// They name one file, or print more than a table's row can hold.
+constexpr std::array kForOneModel = {"--inputs",   "--explain",     "--rule-table",
+                                     "--variants", "--dump-egraph", "--report"};
+constexpr std::array kNoEffectOnResults = {"--jobs", "--json", "--quiet"};
+
 class Optimize : public Command {
  public:
   void declare(Parser& parser) override {
-    parser.argument("IN", input_, "The model: .onnx or .onnxtxt");
+    parser_ = parser;
+    parser.argument("IN", input_, "The model, as .onnx or .onnxtxt, or a folder of models");
     parser.argument("OUT", output_, "Where to write the result, which may be IN");
     parser.flag("--no-check", no_check_, "Skip the numeric comparison with the input");
+    parser.count("--jobs", 1, jobs_, "How many models of a folder to do at once (default 1)");
     inputs_.declare(parser);
     target_.declare(parser);
     parser.flag("--tune", tune_, "Time the best few candidates here, and keep the fastest");
@@ -40,16 +52,62 @@ class Optimize : public Command {
   }
 
   ExitCode run(Console& console) override {
+    std::error_code ignored;
+    return std::filesystem::is_directory(input_, ignored) ? run_folder(console) : run_file(console);
+  }
+
+ private:
+  ExitCode run_file(Console& console) {
     io::check_writable(output_);
-    optimizer::Options options = search_.options(console);
+    optimizer::Options options = search_options(console);
     explain_.prepare(options);
     console.progress("reading");
     tensor::Model model = search_.read(input_);
-    const verify::InputHints hints = inputs_.hints();
-    options.context = target_.context(model, hints, console);
-    options.inputs = hints.inputs;
+    const Json result =
+        optimize({input_, output_}, std::move(model), inputs_.hints(), std::move(options), console);
+    console.write_json(result);
+    if (result["check"]["status"] != "failed") return kDone;
+    console.error(difference_message(input_, result["check"]["message"]));
+    return kDifferent;
+  }
+
+  ExitCode run_folder(Console& console) {
+    FolderRun run{input_, output_, static_cast<std::size_t>(jobs_.value_or(1))};
+    for (const GivenOption& option : parser_->given()) {
+      if (std::ranges::contains(kForOneModel, option.name)) {
+        throw Error(option.name, option.name == "--inputs"
+                                     ? "in a folder, put NAME.inputs.npz beside each NAME.onnx"
+                                     : "it takes one model, not a folder");
+      }
+      if (!std::ranges::contains(kNoEffectOnResults, option.name)) run.options.push_back(option);
+    }
+    if (run.jobs > 1 && (tune_ || target_.is_measured()))
+      console.warn("jobs that run at once disturb each other's timings");
+    const optimizer::Options options = search_options(console);
+    const verify::InputHints dims = inputs_.hints();
+    target_.check();
+    run.optimize = [&](const ModelFiles& files, Console& own_console) {
+      tensor::Model model = search_.read(files.input);
+      verify::InputHints hints = verify::applicable_hints(model.graph, dims);
+      if (!files.sample.empty()) hints.inputs = runtime::read_npz(files.sample);
+      return optimize(files, std::move(model), std::move(hints), options, own_console);
+    };
+    return run_over_folder(run, console);
+  }
+
+  optimizer::Options search_options(Console& console) {
+    optimizer::Options options = search_.options(console);
     if (tune_ && options.objective != cost::Objective::latency)
       throw Error("--tune", "it times latency, so it does not go with --objective memory");
+    return options;
+  }
+
+  // Writes the result unless it fails the check, and gives the JSON.
+  Json optimize(const ModelFiles& files, tensor::Model model, verify::InputHints hints,
+                optimizer::Options options, Console& console) const {
+    search_.cut(model, hints);
+    options.context = target_.context(model, hints, console);
+    options.inputs = hints.inputs;
     const auto timed_on = tune_ ? verify::typical_inputs(model, hints) : runtime::NamedTensors{};
 
     optimizer::Optimization optimization(std::move(model), std::move(options));
@@ -61,10 +119,13 @@ class Optimize : public Command {
     }
     const auto tuning = tune_ ? optimizer::tune(optimization, timed_on) : optimizer::Tuning{};
     const verify::CheckResult check = run_check(optimization, hints, console);
-    const bool failed = check.status == verify::CheckStatus::failed;
-    if (!failed) frontend::write_model(optimization.output(), output_);
+    if (check.status != verify::CheckStatus::failed)
+      frontend::write_model(optimization.output(), files.output);
     Json result = summary_json(optimization, check);
-    ExplainOptions::Outcome outcome{input_, output_, optimization, check};
+    // In a folder, the table sums up.
+    if (!console.subject.empty()) return result;
+
+    ExplainOptions::Outcome outcome{files.input, files.output, optimization, check};
     if (!no_check_) outcome.checking = {hints, search_.fast_math()};
     if (tuning.kept) outcome.measured = tuning.ratios[*tuning.kept];
     explain_.show(outcome, console, result);
@@ -77,14 +138,9 @@ class Optimize : public Command {
     if (tune_)
       result["tuning"] = {{"ratios", tuning.ratios},
                           {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};
-    console.write_json(result);
-    if (failed)
-      console.error(
-          fmt::format("{}: the result differs, so nothing was written: {}", input_, check.message));
-    return failed ? kDifferent : kDone;
+    return result;
   }
 
- private:
   verify::CheckResult run_check(const optimizer::Optimization& optimization,
                                 const verify::InputHints& hints, Console& console) const {
     if (no_check_) return {.message = "--no-check was given"};
@@ -93,16 +149,18 @@ class Optimize : public Command {
         optimization.input(), optimization.output(), {hints, search_.fast_math()});
     show_notes(check, console);
     if (check.status == verify::CheckStatus::skipped &&
-        (console.quiet || console.json_path == "-")) {
+        (console.quiet || console.json_path == "-" || !console.subject.empty())) {
       console.warn("the result is not checked: " + check.message);
     }
     return check;
   }
 
+  std::optional<Parser> parser_;
   std::string input_;
   std::string output_;
   bool no_check_ = false;
   bool tune_ = false;
+  std::optional<std::int64_t> jobs_;
   InputOptions inputs_;
   TargetOptions target_;
   SearchOptions search_;

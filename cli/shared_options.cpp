@@ -65,11 +65,13 @@ void TargetOptions::declare(Parser& parser) {
   parser.count("--threads", 1, threads_, "How many threads the model will run on (default 1)");
 }
 
+void TargetOptions::check() const { cost::load_profile(target_); }
+
 cost::Context TargetOptions::context(const tensor::Model& model, const verify::InputHints& hints,
                                      Console& console) const {
   cost::Context context{.profile = cost::load_profile(target_),
                         .threads = static_cast<int>(threads_.value_or(1))};
-  if (cost_ == "measured") context.timer = cost::open_timer(context);
+  if (is_measured()) context.timer = cost::open_timer(context);
   verify::TypicalSizes typical = verify::typical_sizes(model.graph, hints);
   context.sizes = std::move(typical.sizes);
   if (!typical.assumed.empty()) {
@@ -88,6 +90,8 @@ void SearchOptions::declare(Parser& parser) {
   parser.count("--opset", 1, opset_, "Write this opset, and use its operators");
   parser.flag("--runtime-ops", runtime_ops_, "Allow ONNX Runtime's own operators too");
   parser.texts("--input-shape", "NAME:1,3,224,224", input_shapes_, "Make an input's shape static");
+  parser.texts("--outputs", "NAME,...", outputs_,
+               "Keep only these outputs, or cut the model at these tensors");
   parser.choice("--initializers", {"auto", "constant", "overridable"}, initializers_,
                 "What becomes of initializers that are also inputs (default auto)");
   parser.section("Rules");
@@ -117,6 +121,14 @@ tensor::Model SearchOptions::read(const std::string& path) const {
     frontend::fix_input_shape(model, shape.substr(0, colon), sizes);
   }
   return model;
+}
+
+void SearchOptions::cut(tensor::Model& model, verify::InputHints& hints) const {
+  if (outputs_.empty()) return;
+  // A mistyped hint is still an error.
+  verify::typical_sizes(model.graph, hints);
+  frontend::keep_outputs(model, split_at_commas(outputs_));
+  hints = verify::applicable_hints(model.graph, std::move(hints));
 }
 
 optimizer::Options SearchOptions::options(Console& console) {

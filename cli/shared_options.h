@@ -30,6 +30,9 @@ class InputOptions {
 class TargetOptions {
  public:
   void declare(Parser& parser);
+  // Throws now what context() would for the target.
+  void check() const;
+  [[nodiscard]] bool is_measured() const { return cost_ == "measured"; }
   // Notes which sizes had to be assumed.
   [[nodiscard]] cost::Context context(const tensor::Model& model, const verify::InputHints& hints,
                                       Console& console) const;
@@ -46,6 +49,8 @@ class SearchOptions {
   void declare(Parser& parser);
   // Reads a model and applies --input-shape.
   [[nodiscard]] tensor::Model read(const std::string& path) const;
+  // Applies --outputs, and drops the hints for inputs that are then gone.
+  void cut(tensor::Model& model, verify::InputHints& hints) const;
   // All but the context. It refers to this and to the console.
   optimizer::Options options(Console& console);
   [[nodiscard]] bool fast_math() const { return switches_.fast_math; }
@@ -56,6 +61,7 @@ class SearchOptions {
   std::vector<rules::Rule> own_rules_;
   verify::GuardSolver oracle_;
   std::vector<std::string> input_shapes_;
+  std::vector<std::string> outputs_;
   std::string initializers_ = "auto";
   std::string objective_ = "latency";
   std::string extractor_ = "exact";

@@ -21,4 +21,10 @@ struct IsolatedResult {
 // it runs in this one.
 IsolatedResult run_isolated(const std::function<std::string(std::atomic<int>& progress)>& work);
 
+// Does work(0) to work(count - 1) likewise, up to `at_once` of them at a time. `done` is called in
+// this process, as each ends.
+void run_each_isolated(std::size_t count, std::size_t at_once,
+                       const std::function<std::string(std::size_t job)>& work,
+                       const std::function<void(std::size_t job, const IsolatedResult&)>& done);
+
 }  // namespace onnxsat::runtime

@@ -116,6 +116,18 @@ TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints) 
   return typical;
 }
 
+InputHints applicable_hints(const tensor::Graph& graph, InputHints hints) {
+  const std::vector<Input> inputs = describe_inputs(graph, hints.inputs);
+  const std::vector<Symbol> symbols = symbols_in(inputs);
+  std::erase_if(hints.inputs, [&](const auto& given) {
+    return !std::ranges::contains(inputs, given.first, &Input::name);
+  });
+  std::erase_if(hints.dims, [&](const auto& dim) {
+    return !std::ranges::contains(symbols, dim.first, &Symbol::spelling);
+  });
+  return hints;
+}
+
 runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints) {
   const Sizes typical = typical_sizes(model.graph, hints).sizes;
   const std::vector<Input> inputs = describe_inputs(model.graph, hints.inputs);

@@ -30,6 +30,9 @@ struct TypicalSizes {
 // Throws Error if a hint names no dimension or input, or does not fit the input's type.
 TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints);
 
+// Without the hints for inputs and dimensions that the graph lacks.
+InputHints applicable_hints(const tensor::Graph& graph, InputHints hints);
+
 // Inputs of typical size that the model, in ONNX's spelling, accepts: the given ones, and guesses
 // for the rest. For timing. Throws Error, saying what to pass, if it accepts none.
 runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints);

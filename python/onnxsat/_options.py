@@ -36,6 +36,7 @@ class OptimizeOptions(CostOptions, total=False):
     fast_math: bool
     proved_only: bool
     input_shapes: Mapping[str, Sequence[int]]
+    outputs: str | Sequence[str]
     initializers: Literal["auto", "constant", "overridable"]
     node_limit: int
     iter_limit: int

@@ -268,3 +268,41 @@ def test_a_rule_that_drops_a_nan_guard_is_refused(tmp_path, out):
     done = run("optimize", EXAMPLE, out, "--rules", rules)
     assert done.returncode == 2
     assert "fast_math" in done.stderr
+
+
+TWO_HEADS = """(float[n,4] x, float[m] z) => (float[n,4] y, float[m] other) {
+    hidden = MatMul(x, w)
+    found = NonZero(hidden)
+    y = Relu(hidden)
+    other = Neg(z)
+}"""
+
+
+def test_chosen_outputs_are_kept_in_their_order_with_what_they_need(tmp_path, out):
+    source = save(tmp_path / "in.onnx", TWO_HEADS, w=(4, 4))
+    result = optimize(source, out, "--outputs", "found,y", "--outputs=hidden", "--dim=m=3")
+    assert result["check"]["status"] == "passed"
+    model = onnx.load(out)
+    onnx.checker.check_model(model, full_check=True)
+    assert [value.name for value in model.graph.input] == ["x"]
+    assert [onnx.helper.printable_value_info(value) for value in model.graph.output] == [
+        "%found[INT64, 2x?]",
+        "%y[FLOAT, nx4]",
+        "%hidden[FLOAT, nx4]",
+    ]
+    optimize(source, out, "--outputs=other")
+    assert not onnx.load(out).graph.initializer
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--outputs=hiden"], "did you mean 'hidden'"),
+        (["--outputs=y,y"], "twice"),
+        (["--outputs=y", "--dim=k=1"], "no dynamic dimension 'k'"),
+    ],
+)
+def test_a_wrong_choice_of_outputs_is_named(tmp_path, out, options, words):
+    done = run("optimize", save(tmp_path / "in.onnx", TWO_HEADS, w=(4, 4)), out, *options)
+    assert done.returncode == 2
+    assert words in done.stderr
