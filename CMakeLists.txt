@@ -5,6 +5,10 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# The folders also make up the shared library, which exports its API alone.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -14,11 +18,10 @@ include(cmake/folders.cmake)
 find_package(fmt REQUIRED)
 
 # Each folder may use only those before it.
-foreach(folder io egraph extract tensor frontend runtime rules verify cost optimizer cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder io egraph extract tensor frontend runtime rules verify cost optimizer api cli)
+  add_subdirectory(${folder})
 endforeach()
+include(cmake/package.cmake)
 
 add_subdirectory(bench/engine EXCLUDE_FROM_ALL)
 

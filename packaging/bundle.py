@@ -87,19 +87,32 @@ def _write_licences(packages: list[Package], prefix: Path, folder: Path) -> None
         shutil.copy(own, folder)
 
 
+def _make_relocatable(binary: Path) -> None:
+    _tool("strip", binary)
+    _tool("patchelf", "--remove-rpath", binary)
+    _tool("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", binary)
+
+
 def make_bundle(program: Path, prefix: Path, folder: Path) -> None:
     """Fill `folder` with bin/, lib/ and licenses/; `prefix` is the environment it was built in."""
     libraries = libraries_within(program, prefix)
     copied = folder / "bin" / "onnxsat"
     copied.parent.mkdir(parents=True)
-    _tool("strip", "-o", copied, program)
-    _tool("patchelf", "--remove-rpath", copied)
-    _tool("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", copied)
+    shutil.copy(program, copied)
+    _make_relocatable(copied)
     (folder / "lib").mkdir()
     for name, library in libraries.items():
         shutil.copy(library, folder / "lib" / name)
     libraries_within(copied, folder)
     _write_licences(_packages_behind(libraries.values(), prefix), prefix, folder / "licenses")
+
+
+def add_cmake_package(build: Path, folder: Path) -> None:
+    """Add our own libraries to a bundle, with their headers and what find_package reads."""
+    _tool("cmake", "--install", build, "--component", "sdk", "--prefix", folder)
+    library = (folder / "lib" / "libonnxsat.so").resolve()
+    _make_relocatable(library)
+    libraries_within(library, folder)
 
 
 def oldest_glibc(folder: Path) -> tuple[int, int]:

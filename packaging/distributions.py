@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 import project
-from bundle import BundleError, make_bundle, oldest_glibc
+from bundle import BundleError, add_cmake_package, make_bundle, oldest_glibc
 from project import ROOT
 
 
@@ -64,20 +64,23 @@ def write_wheel(bundle: Path, folder: Path) -> Path:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev package", description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "dist", metavar="FOLDER")
-    parser.add_argument("--program", type=Path, default=ROOT / "build" / "bin" / "onnxsat")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", metavar="FOLDER")
     parser.add_argument("--wheel-only", action="store_true")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.out) as scratch:
         bundle = Path(scratch, "bundle")
         try:
-            make_bundle(args.program, Path(sys.prefix).resolve(), bundle)
+            make_bundle(args.build / "bin" / "onnxsat", Path(sys.prefix).resolve(), bundle)
+            made = [write_wheel(bundle, Path(scratch))]
+            if not args.wheel_only:
+                add_cmake_package(args.build, bundle)
+                made.append(write_tarball(bundle, Path(scratch)))
         except BundleError as error:
             print(f"package: {error}", file=sys.stderr)
             return 1
-        for write in [write_wheel] if args.wheel_only else [write_wheel, write_tarball]:
-            made = write(bundle, Path(scratch))
-            print(made.replace(args.out / made.name))
+        for file in made:
+            print(file.replace(args.out / file.name))
     return 0
 
 

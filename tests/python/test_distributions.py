@@ -1,6 +1,7 @@
 """The wheel, the tarball and `pip install` of a git URL, each used from outside the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -24,7 +25,7 @@ print(len(onnxsat.optimize(onnx.load("in.onnx")).model.graph.node))
 def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     script = ROOT / "packaging" / "distributions.py"
-    subprocess.run([sys.executable, script, "--program", PROGRAM, "--out", folder], check=True)
+    subprocess.run([sys.executable, script, "--out", folder], check=True)
     return folder
 
 
@@ -56,12 +57,48 @@ def test_the_wheel_gives_a_command_and_a_module(dist, elsewhere):
     assert_installs_and_optimizes(wheel, elsewhere)
 
 
-@pytest.mark.slow
-def test_the_tarball_runs_wherever_it_is_unpacked(dist, elsewhere):
+@pytest.fixture(scope="module")
+def bundle(dist):
     (tarball,) = dist.glob("*.tar.gz")
     with tarfile.open(tarball) as archive:
-        archive.extractall(elsewhere / "a b", filter="data")
-    bundle = elsewhere / "a b" / project.stem()
+        archive.extractall(dist / "a b", filter="data")
+    return dist / "a b" / project.stem()
+
+
+def assert_a_cmake_project_uses(prefix, folder, environment):
+    source = shutil.copytree(ROOT / "examples" / "cmake_project", folder / "project")
+    cmake = shutil.which("cmake")
+    found = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
+    for arguments in (["-S", source, "-B", "made", "-G", "Ninja", *found], ["--build", "made"]):
+        subprocess.run([cmake, *arguments], cwd=folder, env=environment, check=True)
+
+    def output_of(*command):
+        return subprocess.check_output(command, cwd=folder, env=BARE, text=True)
+
+    assert output_of("made/optimize_model", "in.onnx", "out.onnx").endswith(
+        " 1 operators, checked\n"
+    )
+    assert len(onnx.load(folder / "out.onnx").graph.node) == 1
+    assert output_of("made/simplify_logic") == "rain\n"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("c++", path=os.defpath), reason="the system has no compiler")
+def test_the_systems_compiler_uses_the_tarballs_cmake_package(bundle, elsewhere):
+    assert_a_cmake_project_uses(bundle, elsewhere, BARE)
+
+
+@pytest.mark.slow
+def test_cmake_installs_the_program_and_the_package(elsewhere):
+    prefix = elsewhere / "installed"
+    subprocess.run(["cmake", "--install", ROOT / "build", "--prefix", prefix], check=True)
+    assert_command_optimizes(prefix / "bin" / "onnxsat", elsewhere)
+    (elsewhere / "out.onnx").unlink()
+    assert_a_cmake_project_uses(prefix, elsewhere, os.environ)
+
+
+@pytest.mark.slow
+def test_the_tarball_runs_wherever_it_is_unpacked(bundle, elsewhere):
     assert "libonnxruntime.so.1" in libraries_within(bundle / "bin" / "onnxsat", bundle)
     for package in ("onnxruntime-cpp", "libonnx", "libprotobuf", "libz3", "highs", "libstdcxx"):
         assert any((bundle / "licenses" / package).iterdir())
