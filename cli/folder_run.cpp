@@ -56,7 +56,8 @@ std::vector<Entry> find_models(const fs::path& folder, const fs::path& outputs) 
 }
 
 std::string options_stamp(const std::vector<GivenOption>& options) {
-  std::string stamp(program_version());
+  // Builds between two releases share a version.
+  std::string stamp = fmt::format("{} {}", program_version(), stamp_of("/proc/self/exe"));
   for (const auto& [name, value] : options)
     stamp += fmt::format(" {}={}{}", name, value, stamp_of(value));
   return stamp;

@@ -99,6 +99,7 @@ class Optimize : public Command {
     optimizer::Options options = search_.options(console);
     if (tune_ && options.objective != cost::Objective::latency)
       throw Error("--tune", "it times latency, so it does not go with --objective memory");
+    options.will_tune = tune_;
     return options;
   }
 

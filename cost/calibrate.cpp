@@ -176,18 +176,25 @@ std::string processor_name() {
   return vectors.empty() ? name : fmt::format("{} ({})", name, vectors);
 }
 
-std::shared_ptr<const Profile> for_trying_out(const Profile& profile) {
+std::shared_ptr<const Profile> for_trying_out(const Profile& profile, double layout_time) {
   Json json = Json::parse(profile.text);
   json["doubt"] = 0;
   json["detour_doubt"] = 0;
   if (profile.text == builtin_profile_text("ort-cpu")) probe_runtime(json["let"]);
-  return std::make_shared<const Profile>(parse_profile(json.dump(), profile.name));
+  Profile bold = parse_profile(json.dump(), profile.name);
+  const auto is_layout = [&](PlaceId place) { return !bold.places[place].layout.empty(); };
+  for (const KernelRule& rule : bold.kernels) {
+    if (!rule.time || rule.places.empty() || !std::ranges::all_of(rule.places, is_layout)) continue;
+    for (const auto& term : *rule.time) bold.rates[term.rate].microseconds *= layout_time;
+  }
+  return std::make_shared<const Profile>(std::move(bold));
 }
 
 Calibration calibrate(const CalibrationOptions& options) {
   Json json = Json::parse(load_profile("ort-cpu")->text);
   json["name"] = "ort-cpu, calibrated";
   json["detour_doubt"] = kCalibratedDetourDoubt;
+  json.erase("idle_groups");
   json["source"] = fmt::format("Fitted by onnxsat calibrate to ONNX Runtime {} on {}.",
                                runtime::runtime_version(), processor_name());
   probe_runtime(json["let"]);

@@ -36,7 +36,8 @@ Calibration calibrate(const CalibrationOptions& options = {});
 
 // The profile without its caution, for candidates that will be timed: new kernels are not doubted,
 // and ort-cpu takes the layout rules of the ONNX Runtime that the program runs with.
-std::shared_ptr<const Profile> for_trying_out(const Profile& profile);
+// Kernels that run only in a layout of their own take `layout_time` of their time.
+std::shared_ptr<const Profile> for_trying_out(const Profile& profile, double layout_time = 1);
 
 // "AMD EPYC 7763 64-Core Processor (avx2)".
 std::string processor_name();

@@ -38,6 +38,9 @@ constexpr std::size_t kMostWitnesses = 24;
 constexpr double kPeakPower = 6;
 constexpr double kPeakWeight = 20;
 constexpr double kLargestFootprint = 4;
+// Each user of a constant below this share of the budget pays for it anew. A class for it would tie
+// all the layers together.
+constexpr std::int64_t kSmallShare = 1000;
 
 constexpr std::uint32_t kNoWay = UINT32_MAX;
 
@@ -297,11 +300,12 @@ class Expander {
     return kPeakWeight * original_time_ * std::pow(share, kPeakPower);
   }
 
-  [[nodiscard]] double doubt(const Candidate& candidate) const {
+  [[nodiscard]] double doubt(const Candidate& candidate, const Price& price) const {
     const auto is_known = [&](std::uint32_t value) { return original_readers_[value] > 0; };
     const bool detour =
         !is_known(candidate.kernel.result()) && std::ranges::none_of(candidate.inputs, is_known);
-    return detour ? profile_.detour_doubt : profile_.doubt;
+    const double traffic = detour ? std::max(price.time - price.arithmetic, 0.0) : 0;
+    return profile_.doubt * (price.time - traffic) + profile_.detour_doubt * traffic;
   }
 
   // The node without the children that stand for its computed inputs.
@@ -310,7 +314,8 @@ class Expander {
     const Price price = pricer_.price(kernel, placement);
     extract::Node node{.cost = price.time, .original = is_original(kernel, workload_)};
     // The model's error cancels between two kernels that it cannot tell apart.
-    if (!node.original && !familiar_times_.contains(price.time)) node.cost *= 1 + doubt(candidate);
+    if (!node.original && !familiar_times_.contains(price.time))
+      node.cost += doubt(candidate, price);
     for (const WayId way : kernel.ways) {
       node.cost += kNodeCharge + (workload_.way(way).original ? 0 : kNoveltyCharge);
     }
@@ -321,7 +326,7 @@ class Expander {
     if (!problem().budget) return node;
     for (const std::uint32_t input : inputs_of(kernel, workload_)) {
       if (!workload_[input].constant || values_[input].stored_bytes == 0) continue;
-      if (owners_[input] > 1) {
+      if (owners_[input] > 1 && values_[input].stored_bytes > *problem().budget / kSmallShare) {
         node.children.push_back(constant_class(input));
       } else {
         node.bytes += values_[input].stored_bytes;

@@ -151,6 +151,7 @@ Price Pricer::model(const Site& site, PlaceId place) const {
   const KernelRule roofline;
   const KernelRule& rule = found != profile_->kernels.end() ? *found : roofline;
   const Device& device = profile_->device_of(place);
+  const double at_peak = scope.facts.steps / device.steps_per_microsecond;
   Price price{.view = rule.view};
   if (rule.time) {
     add_usage(*rule.time, scope, price.usage);
@@ -160,10 +161,11 @@ Price Pricer::model(const Site& site, PlaceId place) const {
     const double written = subjects.back().tensor->bytes;
     const double read = std::min(scope.facts.read + scope.facts.weights,
                                  scope.facts.operands * scope.facts.steps * sizeof(double));
-    price.time = rule.slowdown * std::max(scope.facts.steps / device.steps_per_microsecond,
-                                          (read + written) / device.bytes_per_microsecond);
+    price.time = rule.slowdown * std::max(at_peak, (read + written) / device.bytes_per_microsecond);
   }
+  const double share = price.time > 0 ? std::min(at_peak / price.time, 1.0) : 0;
   if (!rule.serial) price.time = on_threads(price.time, place);
+  price.arithmetic = share * price.time;
   price.time += rule.launches * profile_->launch(place) + bodies_time(site);
   price.usage.emplace_back(device.launch, rule.launches);
   return price;

@@ -22,6 +22,8 @@ struct Price {
   double time = 0;
   // The part of the time that is linear in the profile's rates, on one thread.
   Usage usage;
+  // The part of the time that the device's peak rate of arithmetic accounts for.
+  double arithmetic = 0;
   bool view = false;
 };
 

@@ -144,12 +144,14 @@ class ProfileReader {
   Profile read(const Field& root) {
     if (root["version"].number() != 1) root["version"].fail("this program reads version 1 only");
     root.allow_keys({"version", "name", "source", "folds_constants", "doubt", "detour_doubt",
-                     "run_overhead", "let", "devices", "conversions", "placement", "kernels",
-                     "fusions"});
+                     "idle_groups", "run_overhead", "let", "devices", "conversions", "placement",
+                     "kernels", "fusions"});
     profile_.name = root["name"].text();
     profile_.folds_constants = root.flag("folds_constants", true);
     profile_.doubt = root.number("doubt", 0);
     profile_.detour_doubt = root.number("detour_doubt", profile_.doubt);
+    for (const Field& group : root.list("idle_groups"))
+      profile_.idle_groups.push_back(group.text());
     profile_.run_overhead = rate(root.find("run_overhead"));
     kernel_words_ = with_definitions(root, kernel_words_);
     for (const Field& device : root.list("devices")) read_device(device);

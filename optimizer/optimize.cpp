@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cost/observed_sizes.h"
+#include "cost/profile.h"
 #include "frontend/model_file.h"
 #include "frontend/schema.h"
 #include "optimizer/tune.h"
@@ -33,8 +34,11 @@ int opset_of(const Model& model) {
   return standard_opset(model).value_or(frontend::newest_opset());
 }
 
-// Some groups only lead to operators that the dialect may lack.
-bool can_pay(const rules::Rule& rule, const frontend::Dialect& dialect) {
+bool can_pay(const rules::Rule& rule, const Options& options) {
+  if (!options.will_tune && std::ranges::contains(options.context.profile->idle_groups, rule.group))
+    return false;
+  // Some groups only lead to operators that the dialect may lack.
+  const frontend::Dialect& dialect = options.dialect;
   if (dialect.runtime_ops) return true;
   if (rule.group == "attention") return frontend::since_version("Attention", dialect.opset) != 0;
   return rule.group != "runtime_ops";
@@ -83,8 +87,7 @@ Optimization::Optimization(Model input, Options options)
   }
   if (opset == 0) opset = opset_of(input_);
   options_.context.opset = opset;
-  std::erase_if(options_.rules,
-                [&](const rules::Rule* rule) { return !can_pay(*rule, options_.dialect); });
+  std::erase_if(options_.rules, [&](const rules::Rule* rule) { return !can_pay(*rule, options_); });
   given_context_ = options_.context;
 
   // Before IR version 4 a runtime takes every initializer for a constant, so it is priced so too.

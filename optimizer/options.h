@@ -34,6 +34,8 @@ struct Options {
   frontend::Dialect dialect;
   frontend::Initializers initializers = frontend::Initializers::automatic;
   cost::Objective objective = cost::Objective::latency;
+  // Whether candidates will be timed, so that rules run even where the target expects no gain.
+  bool will_tune = false;
   bool exact = true;
   double max_growth = 1.25;
   Limits limits;

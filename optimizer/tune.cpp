@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "cost/calibrate.h"
 
@@ -10,6 +11,8 @@ namespace onnxsat::optimizer {
 namespace {
 
 constexpr std::size_t kVariants = 3;
+// Wider vectors than the profile's speed up a blocked layout's kernels more than the others.
+constexpr std::array kLayoutTimes = {1.0, 0.75};
 // A later candidate, or the first against the input, must be faster by more than a timing's noise.
 constexpr double kClearlyFaster = 0.99;
 
@@ -23,9 +26,11 @@ std::vector<tensor::Choices> candidates_of(const Optimization& optimization) {
   const Search& search = optimization.search();
   const tensor::Alternatives& alternatives = search.snapshot().alternatives();
   std::vector<tensor::Choices> candidates = {search.selection().choices};
-  cost::Context bold = optimization.options().context;
-  bold.profile = cost::for_trying_out(*bold.profile);
-  add_distinct(candidates, cost::select(alternatives, bold, search.select_options()));
+  for (const double layout_time : kLayoutTimes) {
+    cost::Context bold = optimization.options().context;
+    bold.profile = cost::for_trying_out(*bold.profile, layout_time);
+    add_distinct(candidates, cost::select(alternatives, bold, search.select_options()));
+  }
   for (const cost::Selection& variant : search.several(kVariants))
     add_distinct(candidates, variant);
   return candidates;

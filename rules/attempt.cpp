@@ -153,6 +153,19 @@ bool Attempt::is_original(ValueId id) {
   return index_of(id) < site_.size() && graph_.is_original(first_class(site_[index_of(id)]));
 }
 
+bool Attempt::is_rescaled(ValueId id) {
+  if (!is_original(id)) return false;
+  const auto is_computed = [&](ClassId operand) { return !graph_.fact(operand).constant; };
+  const auto rescales = [&](NodeId reader) {
+    const tensor::Op* op = graph_.op(reader);
+    return op != nullptr && (op->is("Mul") || op->is("Add") || op->is("BatchNormalization")) &&
+           std::ranges::count_if(graph_.operands(reader), is_computed) == 1;
+  };
+  std::vector<NodeId> readers = graph_.engine().parents(first_class(site_[index_of(id)]));
+  std::erase_if(readers, [&](NodeId reader) { return !graph_.is_original(reader); });
+  return readers.size() == 1 && rescales(readers[0]);
+}
+
 Term Attempt::value(ValueId id) {
   const auto& constant = fact(id).constant;
   if (!constant || !constant->uniform || std::isnan(to_double(*constant->uniform)))

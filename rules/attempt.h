@@ -45,6 +45,7 @@ class Attempt : private Knowledge {
   tensor::Term is_constant(tensor::ValueId id) override;
   tensor::Term is_finite(tensor::ValueId id) override;
   bool is_original(tensor::ValueId id) override;
+  bool is_rescaled(tensor::ValueId id) override;
   std::optional<double> largest(tensor::ValueId id) override;
   tensor::Term is_doubled(tensor::ValueId id) override;
   tensor::Term value(tensor::ValueId id) override;

@@ -336,6 +336,11 @@ Functions tensor_functions() {
           return real(in.interpreter.knowledge.largest(in.tensor(0)).value_or(1));
         }}},
       {"modest", {1, modest}},
+      {"rescaled",
+       {1,
+        [](const Arguments& in) {
+          return truth(in.interpreter.knowledge.is_rescaled(in.tensor(0)));
+        }}},
       {"original",
        {1,
         [](const Arguments& in) {

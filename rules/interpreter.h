@@ -57,6 +57,8 @@ class Knowledge {
   virtual tensor::Term near(tensor::Term actual, tensor::Term expected) = 0;
   // Whether the model itself has this value. Only `prefer` asks.
   virtual bool is_original(tensor::ValueId /*id*/) { return true; }
+  // Whether the model goes on to scale or shift it by constants. Only `prefer` asks.
+  virtual bool is_rescaled(tensor::ValueId /*id*/) { return false; }
   // A bound on a constant's magnitude, if one is known. Only `prefer` asks.
   virtual std::optional<double> largest(tensor::ValueId /*id*/) { return std::nullopt; }
 };

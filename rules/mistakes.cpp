@@ -14,8 +14,8 @@ namespace {
 using Kind = Expr::Kind;
 
 bool is_for_prefer(std::string_view function) {
-  return function == "static" || function == "original" || function == "largest" ||
-         function == "modest";
+  return function == "static" || function == "original" || function == "rescaled" ||
+         function == "largest" || function == "modest";
 }
 
 // Follows a variant in the order that the interpreter binds its names.

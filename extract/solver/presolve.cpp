@@ -8,7 +8,8 @@
 //      to it matters only if it could close a cycle; the other edges go;
 //   5. merges classes with one node that have the same users, and folds such a class into its
 //      only user. Together these collapse a fan that parts and rejoins.
-// Each step makes work for the others, so rounds repeat while the graph shrinks.
+// Each step makes work for the others, so rounds repeat while the graph shrinks. Then the modules
+// (modules.cpp) are decided, and the rounds start again.
 
 #include "extract/solver/presolve.h"
 
@@ -18,6 +19,8 @@
 #include <map>
 #include <numeric>
 #include <utility>
+
+#include "extract/solver/modules.h"
 
 namespace onnxsat::extract {
 namespace {
@@ -134,6 +137,17 @@ class Presolver {
   }
 
   Presolved run(Split split) {
+    shrink();
+    const std::size_t size = graph_.size();
+    decide_modules(graph_, order_);
+    reindex();
+    if (graph_.size() < size) shrink();
+    cut_into_regions(split);
+    return std::move(result_);
+  }
+
+ private:
+  void shrink() {
     std::size_t size = graph_.size();
     Derivation derived = drop_useless_nodes();
     for (int round = 0; round < kMaxRounds && size > 0; ++round) {
@@ -142,11 +156,8 @@ class Presolver {
       const std::size_t before = std::exchange(size, graph_.size());
       if (before - size <= before / 100) break;
     }
-    cut_into_regions(split);
-    return std::move(result_);
   }
 
- private:
   void reindex() { graph_.index(graph_.class_count()); }
 
   void reduce(const Derivation& derived) {

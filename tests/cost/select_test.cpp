@@ -51,14 +51,19 @@ TEST(Selection, ADrawGoesToTheOriginal) {
 }
 
 TEST(Selection, ADetourMustWinByMore) {
-  const auto detour_to = [](const std::string& width) {
-    return Rewritten("float[256,256] x, float[256,256] w, float[256," + width + "] w2",
-                     "y = MatMul(x, w) a = Neg(x) b = MatMul(a, w2) "
-                     "r = ReduceSum(b) y_new = Add(x, r)")
+  const auto is_taken_for = [](const std::string& op) {
+    return Rewritten("float[256,256] x", "y = " + op + "(x) a = Neg(x) b = Exp(a) y_new = Neg(b)")
         .is_taken(target());
   };
-  EXPECT_FALSE(detour_to("192"));
-  EXPECT_TRUE(detour_to("96"));
+  EXPECT_FALSE(is_taken_for("Erf"));
+  EXPECT_TRUE(is_taken_for("Log"));
+}
+
+TEST(Selection, ADetoursArithmeticIsTrusted) {
+  EXPECT_TRUE(Rewritten("float[256,256] x, float[256,256] w, float[256,192] w2",
+                        "y = MatMul(x, w) a = Neg(x) b = MatMul(a, w2) "
+                        "r = ReduceSum(b) y_new = Add(x, r)")
+                  .is_taken(target()));
 }
 
 TEST(Selection, CannotAvoidAFusionThatTheRuntimeForces) {

@@ -105,10 +105,11 @@ def test_winograd_is_used_only_where_the_file_may_grow(tmp_path, out):
         b=(128,),
     )
     assert optimize(model, out)["operators"]["after"] == {"Conv": 1}
-    result = optimize(model, out, "--max-growth", "5")
-    assert "winograd" in result["rules_used"]
-    assert result["check"]["status"] == "passed"
-    assert out.stat().st_size <= 5 * model.stat().st_size
+    for growth, rule in ((1.5, "winograd_two_rows"), (2.5, "winograd_four_rows")):
+        result = optimize(model, out, "--max-growth", str(growth))
+        assert rule in result["rules_used"]
+        assert result["check"]["status"] == "passed"
+        assert out.stat().st_size <= growth * model.stat().st_size
 
 
 def test_a_one_token_head_computes_one_row(tmp_path, out):
