@@ -60,7 +60,8 @@ def fuzz(name: str, seconds: int) -> bool:
     if done.returncode == 0 and runs:
         print(f"{name}: {int(runs[1]):,} inputs, no fault", flush=True)
         return True
-    print(f"{name}: FAULT\n{done.stderr[-6000:]}", flush=True)
+    report = re.sub(r"(?m)^#\d+\s.*\n", "", done.stderr)  # Without the lines of progress.
+    print(f"{name}: FAULT\n{report}", flush=True)
     return False
 
 

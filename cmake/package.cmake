@@ -4,7 +4,9 @@ include(CMakePackageConfigHelpers)
 set(config_folder lib/cmake/onnxsat)
 set_target_properties(onnxsat_api PROPERTIES EXPORT_NAME optimizer)
 set_target_properties(onnxsat_egraph PROPERTIES EXPORT_NAME egraph)
-set_target_properties(onnxsat onnxsat_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake pads the search path with empty entries, which mean the current directory.
+set_target_properties(onnxsat onnxsat_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+                      BUILD_WITH_INSTALL_RPATH ON)
 target_compile_features(onnxsat_api INTERFACE cxx_std_17)
 target_compile_features(onnxsat_egraph INTERFACE cxx_std_20)
 
