@@ -21,6 +21,12 @@ void validate(const OptimizeOptions& options) {
     throw Error("max_growth", "it must be a number of at least 1");
 }
 
+frontend::Initializers choice_of(Initializers choice) {
+  if (choice == Initializers::constant) return frontend::Initializers::constant;
+  return choice == Initializers::overridable ? frontend::Initializers::overridable
+                                             : frontend::Initializers::automatic;
+}
+
 optimizer::Options search_options(const OptimizeOptions& options, const tensor::Model& model,
                                   const verify::InputHints& hints, rules::GuardOracle& oracle) {
   return {.rules = optimizer::select_rules({.fast_math = options.fast_math}),
@@ -30,6 +36,7 @@ optimizer::Options search_options(const OptimizeOptions& options, const tensor::
                       .sizes = verify::typical_sizes(model.graph, hints).sizes},
           .inputs = hints.inputs,
           .dialect = {options.opset, options.runtime_ops},
+          .initializers = choice_of(options.initializers),
           .max_growth = options.max_growth};
 }
 
@@ -55,10 +62,11 @@ OptimizeResult optimize_file(const std::string& input, const std::string& output
                                                 {hints, options.fast_math})
                     : verify::CheckResult{.message = "the check was turned off"};
   if (check.status == verify::CheckStatus::failed)
-    throw Error(input, "the result differs, so nothing was written: " + check.message);
+    throw CheckFailedError(optimizer::difference_message(input, check.message));
   frontend::write_model(optimization.output(), output);
   return {.nodes_before = optimization.before().nodes,
           .nodes_after = optimization.after().nodes,
+          .initializers_frozen = optimization.initializers_frozen(),
           .cost_before = optimization.before().estimate.total,
           .cost_after = optimization.after().estimate.total,
           .rules_used = optimization.rules_used(),

@@ -4,9 +4,13 @@
 
 #include <cstdint>
 #include <map>
+#include <stdexcept>
 #include <string>
 
 namespace onnxsat {
+
+// What becomes of initializers that are also listed as inputs.
+enum class Initializers : std::uint8_t { automatic, constant, overridable };
 
 struct OptimizeOptions {
   // A built-in target's name, or the path of a profile.
@@ -21,12 +25,15 @@ struct OptimizeOptions {
   bool runtime_ops = false;
   bool fast_math = false;
   double max_growth = 1.25;
+  Initializers initializers = Initializers::automatic;
   bool check = true;
 };
 
 struct OptimizeResult {
   std::int64_t nodes_before = 0;
   std::int64_t nodes_after = 0;
+  // How many initializers were inputs, and are now constants.
+  int initializers_frozen = 0;
   // In modelled microseconds.
   double cost_before = 0;
   double cost_after = 0;
@@ -38,8 +45,13 @@ struct OptimizeResult {
   double max_abs_error = 0;
 };
 
-// Writes the cheapest equal form of a model, whole or not at all. Throws std::runtime_error for a
-// bad file or option, and for a result that fails the check. Calls from several threads take turns.
+// The result differed from the input on data, so nothing was written.
+struct [[gnu::visibility("default")]] CheckFailedError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Writes the cheapest equal form of a model, whole or not at all. Throws CheckFailedError, or
+// std::runtime_error for a bad file or option. Calls from several threads take turns.
 [[gnu::visibility("default")]] OptimizeResult optimize_file(const std::string& input,
                                                             const std::string& output,
                                                             const OptimizeOptions& options = {});

@@ -32,8 +32,11 @@ void check_words(const CLI::App& app, std::span<const char* const> words) {
   std::vector<std::string> known;
   for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
   if (!std::ranges::contains(known, words[0])) {
+    const bool is_model =
+        io::has_extension(words[0], ".onnx") || io::has_extension(words[0], ".onnxtxt");
     throw Error("", fmt::format("there is no command '{}'{}", io::printable(words[0]),
-                                io::did_you_mean(words[0], known)));
+                                is_model ? "; to optimize it, run 'onnxsat optimize IN OUT'"
+                                         : io::did_you_mean(words[0], known)));
   }
   known.clear();
   for (const CLI::Option* option : app.get_subcommand(words[0])->get_options()) {

@@ -173,7 +173,7 @@ class Compare : public Command {
     console.progress("reading");
     tensor::Model model = search_.read(path_);
     hints_ = inputs_.hints();
-    search_.cut(model, hints_);
+    search_.cut(model, hints_, options);
     options.context = target_.context(model, hints_, console);
     options.inputs = hints_.inputs;
     options.record = true;
@@ -237,7 +237,8 @@ class Compare : public Command {
       const std::string file = sign == std::string::npos ? given : given.substr(sign + 1);
       rivals.push_back({given.substr(0, sign), search_.read(file)});
       verify::InputHints none;
-      search_.cut(rivals.back().model, none);
+      optimizer::Options unused;
+      search_.cut(rivals.back().model, none, unused);
     }
     return rivals;
   }

@@ -27,6 +27,11 @@ bool is_sound(const nlohmann::json& entry) {
 
 }  // namespace
 
+bool FolderRecord::exists_in(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / kRecordName, ignored);
+}
+
 FolderRecord::FolderRecord(const std::filesystem::path& folder) : path_(folder / kRecordName) {
   io::check_writable(path_);
   if (!std::filesystem::exists(path_)) return;

@@ -16,6 +16,9 @@ class FolderRecord {
   // Throws Error if the folder has a record that cannot be read.
   explicit FolderRecord(const std::filesystem::path& folder);
 
+  // Whether a run has written results there.
+  static bool exists_in(const std::filesystem::path& folder);
+
   // The model's figures, if they were stored with that same stamp.
   [[nodiscard]] std::optional<Json> find(const std::string& model, const std::string& stamp) const;
   // Writes the file at once, so that an interrupted run loses nothing.

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "cli/folder_record.h"
 #include "io/error.h"
 #include "io/file.h"
 #include "io/wording.h"
+#include "optimizer/optimize.h"
 #include "runtime/isolation.h"
 
 namespace onnxsat::cli {
@@ -33,26 +35,65 @@ void make_folder(const fs::path& folder) {
   if (problem) throw Error(folder, "cannot make the folder: " + problem.message());
 }
 
-std::vector<Entry> find_models(const fs::path& folder, const fs::path& outputs) {
-  std::vector<Entry> entries;
-  std::error_code problem;
+bool is_model(const fs::path& path) {
+  // macOS keeps a file's attributes in a twin with that prefix.
+  return !path.filename().native().starts_with("._") &&
+         (io::has_extension(path.native(), ".onnx") ||
+          io::has_extension(path.native(), ".onnxtxt"));
+}
+
+// The models below a folder, without those of earlier runs' results.
+std::vector<fs::path> list_models(const fs::path& top, const fs::path& outputs, Console& console) {
+  std::vector<fs::path> models;
   std::error_code ignored;
-  for (fs::recursive_directory_iterator at(folder, problem), end; !problem && at != end;
-       at.increment(problem)) {
-    const fs::path& path = at->path();
-    if (fs::is_directory(path, ignored)) {
-      if (fs::equivalent(path, outputs, ignored)) at.disable_recursion_pending();
-    } else if (io::has_extension(path.native(), ".onnx") ||
-               io::has_extension(path.native(), ".onnxtxt")) {
-      const fs::path name = path.lexically_relative(folder);
-      const fs::path sample = fs::path(path).replace_extension(".inputs.npz");
-      entries.push_back({name, {path, outputs / name, fs::exists(sample, ignored) ? sample : ""}});
+  for (std::vector<fs::path> pending = {top}; !pending.empty();) {
+    const fs::path folder = std::move(pending.back());
+    pending.pop_back();
+    std::error_code problem;
+    for (fs::directory_iterator at(folder, problem), end; !problem && at != end;
+         at.increment(problem)) {
+      const fs::path& path = at->path();
+      if (!fs::is_directory(path, ignored)) {
+        if (is_model(path)) models.push_back(path);
+      } else if (fs::is_symlink(path, ignored)) {
+        console.note(io::printable(path.native()) + " is a link to a folder, and is left out");
+      } else if (!FolderRecord::exists_in(path)) {
+        pending.push_back(path);
+      } else if (!fs::equivalent(path, outputs, ignored)) {
+        console.note(io::printable(path.native()) + " holds the results of a run, and is left out");
+      }
     }
+    if (problem) throw Error(folder, "cannot list the folder: " + problem.message());
   }
-  if (problem) throw Error(folder, "cannot list all of the folder: " + problem.message());
+  return models;
+}
+
+std::vector<Entry> find_models(const fs::path& folder, const fs::path& outputs, Console& console) {
+  std::vector<Entry> entries;
+  std::error_code ignored;
+  for (const fs::path& path : list_models(folder, outputs, console)) {
+    const fs::path name = path.lexically_relative(folder);
+    const fs::path sample = fs::path(path).replace_extension(".inputs.npz");
+    entries.push_back({name, {path, outputs / name, fs::exists(sample, ignored) ? sample : ""}});
+  }
   if (entries.empty()) throw Error(folder, "the folder has no .onnx or .onnxtxt file");
   std::ranges::sort(entries, {}, &Entry::name);
   return entries;
+}
+
+void require_no_overlap(const std::vector<Entry>& entries) {
+  std::error_code ignored;
+  std::map<fs::path, const Entry*> inputs;
+  for (const Entry& entry : entries)
+    inputs[fs::weakly_canonical(entry.files.input, ignored)] = &entry;
+  for (const Entry& entry : entries) {
+    const fs::path output = fs::weakly_canonical(entry.files.output, ignored);
+    const auto found = inputs.find(output);
+    if (found != inputs.end() && output != fs::weakly_canonical(entry.files.input, ignored)) {
+      throw Error(entry.files.input, "its result would replace another input, " +
+                                         io::printable(found->second->files.input));
+    }
+  }
 }
 
 std::string options_stamp(const std::vector<GivenOption>& options) {
@@ -79,10 +120,12 @@ Json outcome_of(const Entry& entry, const runtime::IsolatedResult& result) {
   const Json whole = Json::parse(result.answer);
   if (whole["check"]["status"] == "failed") {
     return {{"status", "different"},
-            {"error", difference_message(entry.files.input, whole["check"]["message"])}};
+            {"error", optimizer::difference_message(entry.files.input, whole["check"]["message"])}};
   }
   Json outcome = {{"status", "optimized"}};
-  for (const char* key : {"nodes", "bytes", "cost", "check"}) outcome[key] = whole[key];
+  for (const char* key : {"nodes", "bytes", "cost", "check", "tuning"}) {
+    if (whole.contains(key)) outcome[key] = whole[key];
+  }
   return outcome;
 }
 
@@ -126,15 +169,12 @@ ExitCode report(const std::vector<Entry>& entries, Console& console) {
 
 }  // namespace
 
-std::string difference_message(const std::string& model, const std::string& difference) {
-  return fmt::format("{}: the result differs, so nothing was written: {}", io::printable(model),
-                     difference);
-}
-
 ExitCode run_over_folder(const FolderRun& run, Console& console) {
-  std::vector<Entry> entries = find_models(run.input, run.output);
+  std::vector<Entry> entries = find_models(run.input, run.output, console);
+  require_no_overlap(entries);
   make_folder(run.output);
   FolderRecord record(run.output);
+  std::set<std::string> unused_dims(run.dims.begin(), run.dims.end());
   const std::string options = options_stamp(run.options);
   const auto stamp = [&](const Entry& entry) {
     return fmt::format("{} {} {}", options, entry.source_stamp, stamp_of(entry.files.output));
@@ -166,6 +206,11 @@ ExitCode run_over_folder(const FolderRun& run, Console& console) {
                              [&](std::size_t job, const runtime::IsolatedResult& result) {
                                Entry& entry = *pending[job];
                                entry.outcome = outcome_of(entry, result);
+                               if (result.crash.empty()) {
+                                 const Json whole = Json::parse(result.answer);
+                                 for (const Json& dim : whole["dims"])
+                                   unused_dims.erase(dim.get<std::string>());
+                               }
                                if (entry.outcome.contains("error")) {
                                  console.error(entry.outcome["error"].get<std::string>());
                                } else {
@@ -174,6 +219,10 @@ ExitCode run_over_folder(const FolderRun& run, Console& console) {
                                ++ended;
                                show_progress();
                              });
+  if (pending.size() == entries.size()) {
+    for (const std::string& dim : unused_dims)
+      console.warn(fmt::format("--dim: no model has a dynamic dimension '{}'", io::printable(dim)));
+  }
   return report(entries, console);
 }
 

@@ -23,13 +23,13 @@ struct FolderRun {
   std::size_t jobs = 1;
   // The options that shape a result. A model that was done with others is done again.
   std::vector<GivenOption> options;
-  // Called in a process of its own for each model. Gives the command's JSON, or throws.
+  // The names given to --dim.
+  std::vector<std::string> dims;
+  // Called in a process of its own for each model. Gives the command's JSON, with the `dims` that
+  // the model has, or throws.
   std::function<Json(const ModelFiles&, Console&)> optimize;
 };
 
 ExitCode run_over_folder(const FolderRun& run, Console& console);
-
-// The error for a result that failed the check.
-std::string difference_message(const std::string& model, const std::string& difference);
 
 }  // namespace onnxsat::cli

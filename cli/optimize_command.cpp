@@ -5,6 +5,7 @@
 #include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "cli/commands.h"
 #include "cli/explain_options.h"
@@ -45,6 +46,8 @@ class Optimize : public Command {
     parser.flag("--no-check", no_check_, "Skip the numeric comparison with the input");
     parser.count("--jobs", 1, jobs_, "How many models of a folder to do at once (default 1)");
     inputs_.declare(parser);
+    parser.flag("--ignore-missing-dims", ignore_missing_dims_,
+                "Ignore a --dim that the model lacks, as in a folder");
     target_.declare(parser);
     parser.flag("--tune", tune_, "Time the best few candidates here, and keep the fastest");
     search_.declare(parser);
@@ -53,7 +56,8 @@ class Optimize : public Command {
 
   ExitCode run(Console& console) override {
     std::error_code ignored;
-    return std::filesystem::is_directory(input_, ignored) ? run_folder(console) : run_file(console);
+    is_folder_ = std::filesystem::is_directory(input_, ignored);
+    return is_folder_ ? run_folder(console) : run_file(console);
   }
 
  private:
@@ -63,11 +67,13 @@ class Optimize : public Command {
     explain_.prepare(options);
     console.progress("reading");
     tensor::Model model = search_.read(input_);
-    const Json result =
-        optimize({input_, output_}, std::move(model), inputs_.hints(), std::move(options), console);
+    verify::InputHints hints = inputs_.hints();
+    if (ignore_missing_dims_) hints.dims = verify::applicable_hints(model.graph, hints).dims;
+    const Json result = optimize({input_, output_}, std::move(model), std::move(hints),
+                                 std::move(options), console);
     console.write_json(result);
     if (result["check"]["status"] != "failed") return kDone;
-    console.error(difference_message(input_, result["check"]["message"]));
+    console.error(optimizer::difference_message(input_, result["check"]["message"]));
     return kDifferent;
   }
 
@@ -86,11 +92,15 @@ class Optimize : public Command {
     const optimizer::Options options = search_options(console);
     const verify::InputHints dims = inputs_.hints();
     target_.check();
+    run.dims.append_range(std::views::keys(dims.dims));
     run.optimize = [&](const ModelFiles& files, Console& own_console) {
       tensor::Model model = search_.read(files.input);
       verify::InputHints hints = verify::applicable_hints(model.graph, dims);
       if (!files.sample.empty()) hints.inputs = runtime::read_npz(files.sample);
-      return optimize(files, std::move(model), std::move(hints), options, own_console);
+      const auto used = std::views::keys(hints.dims) | std::ranges::to<std::vector>();
+      Json result = optimize(files, std::move(model), std::move(hints), options, own_console);
+      result["dims"] = used;
+      return result;
     };
     return run_over_folder(run, console);
   }
@@ -106,7 +116,7 @@ class Optimize : public Command {
   // Writes the result unless it fails the check, and gives the JSON.
   Json optimize(const ModelFiles& files, tensor::Model model, verify::InputHints hints,
                 optimizer::Options options, Console& console) const {
-    search_.cut(model, hints);
+    search_.cut(model, hints, options);
     options.context = target_.context(model, hints, console);
     options.inputs = hints.inputs;
     const auto timed_on = tune_ ? verify::typical_inputs(model, hints) : runtime::NamedTensors{};
@@ -123,8 +133,11 @@ class Optimize : public Command {
     if (check.status != verify::CheckStatus::failed)
       frontend::write_model(optimization.output(), files.output);
     Json result = summary_json(optimization, check);
-    // In a folder, the table sums up.
-    if (!console.subject.empty()) return result;
+    if (tune_)
+      result["tuning"] = {{"ratios", tuning.ratios},
+                          {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};
+    // The table sums up.
+    if (is_folder_) return result;
 
     ExplainOptions::Outcome outcome{files.input, files.output, optimization, check};
     if (!no_check_) outcome.checking = {hints, search_.fast_math()};
@@ -136,9 +149,6 @@ class Optimize : public Command {
       console.note(fmt::format("with --opset {} the modelled cost would be {:.2f} of this result's",
                                advice->opset, advice->ratio));
     }
-    if (tune_)
-      result["tuning"] = {{"ratios", tuning.ratios},
-                          {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};
     return result;
   }
 
@@ -150,7 +160,7 @@ class Optimize : public Command {
         optimization.input(), optimization.output(), {hints, search_.fast_math()});
     show_notes(check, console);
     if (check.status == verify::CheckStatus::skipped &&
-        (console.quiet || console.json_path == "-" || !console.subject.empty())) {
+        (console.quiet || console.json_path == "-" || is_folder_)) {
       console.warn("the result is not checked: " + check.message);
     }
     return check;
@@ -159,6 +169,8 @@ class Optimize : public Command {
   std::optional<Parser> parser_;
   std::string input_;
   std::string output_;
+  bool is_folder_ = false;
+  bool ignore_missing_dims_ = false;
   bool no_check_ = false;
   bool tune_ = false;
   std::optional<std::int64_t> jobs_;

@@ -123,8 +123,10 @@ tensor::Model SearchOptions::read(const std::string& path) const {
   return model;
 }
 
-void SearchOptions::cut(tensor::Model& model, verify::InputHints& hints) const {
+void SearchOptions::cut(tensor::Model& model, verify::InputHints& hints,
+                        optimizer::Options& options) const {
   if (outputs_.empty()) return;
+  options.initializers = frontend::decide_initializers(model, options.initializers);
   // A mistyped hint is still an error.
   verify::typical_sizes(model.graph, hints);
   frontend::keep_outputs(model, split_at_commas(outputs_));
@@ -142,6 +144,7 @@ optimizer::Options SearchOptions::options(Console& console) {
     std::ranges::move(read, std::back_inserter(own_rules_));
   }
   options.rules = optimizer::select_rules(switches_, own_rules_);
+  options.enabled = switches_.enable;
   options.oracle = &oracle_;
   options.dialect = {static_cast<int>(opset_.value_or(0)), runtime_ops_};
   if (initializers_ == "constant") options.initializers = frontend::Initializers::constant;

@@ -50,7 +50,7 @@ class SearchOptions {
   // Reads a model and applies --input-shape.
   [[nodiscard]] tensor::Model read(const std::string& path) const;
   // Applies --outputs, and drops the hints for inputs that are then gone.
-  void cut(tensor::Model& model, verify::InputHints& hints) const;
+  void cut(tensor::Model& model, verify::InputHints& hints, optimizer::Options& options) const;
   // All but the context. It refers to this and to the console.
   optimizer::Options options(Console& console);
   [[nodiscard]] bool fast_math() const { return switches_.fast_math; }

@@ -146,7 +146,7 @@ Json summary_json(const Optimization& optimization, const verify::CheckResult& c
                    {"enodes", search.egraph().engine().node_count()},
                    {"eclasses", search.egraph().engine().class_count()},
                    {"iterations", search.report().iterations.size()}}},
-                 {"extraction_seconds", search.extraction_seconds()},
+
                  {"rules_used", optimization.rules_used()},
                  {"check", to_json(check)}};
   result["cost"]["gap"] = search.selection().gap;

@@ -194,7 +194,7 @@ Calibration calibrate(const CalibrationOptions& options) {
   Json json = Json::parse(load_profile("ort-cpu")->text);
   json["name"] = "ort-cpu, calibrated";
   json["detour_doubt"] = kCalibratedDetourDoubt;
-  json.erase("idle_groups");
+
   json["source"] = fmt::format("Fitted by onnxsat calibrate to ONNX Runtime {} on {}.",
                                runtime::runtime_version(), processor_name());
   probe_runtime(json["let"]);

@@ -254,6 +254,7 @@ class Formula::Parser {
       const std::size_t entry = find_entry(kFunctions, tokens_.peek());
       if (entry == kFunctions.size() || kFunctions[entry].precedence < least_precedence) break;
       const std::string_view sign = tokens_.next();
+      if (is_type(left)) check_type_name(tokens_.peek());
       left = call(sign, {left, expression(kFunctions[entry].precedence + 1)});
     }
     --depth_;
@@ -280,6 +281,28 @@ class Formula::Parser {
     return named(name);
   }
 
+  // Only a near miss, because a shared definition may well ask for what an operator lacks.
+  void reject_near_miss(const std::string& name, const std::vector<std::string>& known,
+                        std::string_view kind) const {
+    if (std::ranges::contains(known, name)) return;
+    if (const std::string hint = io::did_you_mean(name, known); !hint.empty())
+      tokens_.fail(fmt::format("there is no {} '{}'{}", kind, io::printable(name), hint));
+  }
+
+  [[nodiscard]] bool is_type(std::size_t position) const {
+    return nodes_[position].kind == Kind::property &&
+           nodes_[position].entry == find_entry(kProperties, "type");
+  }
+
+  void check_type_name(std::string_view token) const {
+    if (token.size() < 2 || !token.starts_with('\'')) return;
+    const std::string_view name = token.substr(1, token.size() - 2);
+    if (tensor::element_type_named(name)) return;
+    tokens_.fail(fmt::format(
+        "there is no type '{}'; they have ONNX's names, such as 'float', 'double' and 'int64'",
+        io::printable(name)));
+  }
+
   std::size_t closed_by(std::string_view bracket) {
     const std::size_t inside = expression(1);
     tokens_.expect(bracket);
@@ -302,6 +325,8 @@ class Formula::Parser {
     if (tokens_.accept(".")) {
       node.kind = Kind::attribute;
       node.attribute = tokens_.name();
+      if (owner + 1 == vocabulary_.subjects.size())
+        reject_near_miss(node.attribute, vocabulary_.attributes, "attribute");
     }
     if (tokens_.accept("[")) node.arguments = {closed_by("]")};
     return add(std::move(node));

@@ -46,6 +46,8 @@ struct Vocabulary {
   std::vector<std::string> subjects;
   // Names that stand for other formulas.
   std::map<std::string, std::string> definitions;
+  // The attributes of the last subject, if they are all known.
+  std::vector<std::string> attributes;
   // Whether the facts about one kernel are known.
   bool kernel = false;
 };

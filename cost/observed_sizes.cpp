@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "frontend/lower.h"
-#include "io/error.h"
+#include "runtime/isolation.h"
 
 namespace onnxsat::cost {
 
@@ -35,17 +36,20 @@ std::map<std::string, std::int64_t> observe_sizes(const tensor::Graph& graph,
   tensor::Graph probe = graph;
   probe.outputs = watched;
   tensor::remove_dead_nodes(probe);
-  std::vector<tensor::Tensor> results;
-  try {
+  const runtime::IsolatedResult run = runtime::run_isolated([&](std::atomic<int>& /*progress*/) {
     const runtime::SessionOptions once{.optimization = runtime::Optimization::none, .frugal = true};
-    results = runtime::Session(frontend::lower(probe, origin), once).run(inputs);
-  } catch (const Error&) {
-    return {};
-  }
+    nlohmann::json shapes;
+    for (const tensor::Tensor& result :
+         runtime::Session(frontend::lower(probe, origin), once).run(inputs))
+      shapes.push_back(result.sizes());
+    return shapes.dump();
+  });
+  if (!run.crash.empty()) return {};
+  const nlohmann::json shapes = nlohmann::json::parse(run.answer);
   std::map<std::string, std::int64_t> sizes;
   for (std::size_t index = 0; index < watched.size(); ++index) {
     const tensor::Shape shape = graph[watched[index].value].type.shape.value_or(tensor::Shape{});
-    const tensor::Tensor::Sizes& seen = results[index].sizes();
+    const auto seen = shapes[index].get<std::vector<std::int64_t>>();
     for (std::size_t axis = 0; axis < shape.size() && shape.size() == seen.size(); ++axis) {
       if (shape[axis].kind() == tensor::TermKind::symbol)
         sizes.emplace(shape[axis].name(), seen[axis]);

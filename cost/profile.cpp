@@ -144,14 +144,13 @@ class ProfileReader {
   Profile read(const Field& root) {
     if (root["version"].number() != 1) root["version"].fail("this program reads version 1 only");
     root.allow_keys({"version", "name", "source", "folds_constants", "doubt", "detour_doubt",
-                     "idle_groups", "run_overhead", "let", "devices", "conversions", "placement",
-                     "kernels", "fusions"});
+                     "run_overhead", "let", "devices", "conversions", "placement", "kernels",
+                     "fusions"});
     profile_.name = root["name"].text();
     profile_.folds_constants = root.flag("folds_constants", true);
     profile_.doubt = root.number("doubt", 0);
     profile_.detour_doubt = root.number("detour_doubt", profile_.doubt);
-    for (const Field& group : root.list("idle_groups"))
-      profile_.idle_groups.push_back(group.text());
+
     profile_.run_overhead = rate(root.find("run_overhead"));
     kernel_words_ = with_definitions(root, kernel_words_);
     for (const Field& device : root.list("devices")) read_device(device);
@@ -231,6 +230,17 @@ class ProfileReader {
     return Names(std::move(names));
   }
 
+  [[nodiscard]] Vocabulary words_for(const Field& rule) const {
+    Vocabulary words = with_definitions(rule, kernel_words_);
+    for (const Field& item : rule.list("operators")) {
+      const tensor::Operator* definition = tensor::find_operator(item.text());
+      if (definition == nullptr) return with_definitions(rule, kernel_words_);
+      for (const tensor::AttributeSpec& spec : definition->attributes)
+        words.attributes.emplace_back(spec.name);
+    }
+    return words;
+  }
+
   void read_device(const Field& field) {
     field.allow_keys({"name", "launch", "gigaflops", "gigabytes_per_second", "thread_gain",
                       "thread_grain", "layouts"});
@@ -287,7 +297,7 @@ class ProfileReader {
   void read_placement(const Field& field) {
     field.allow_keys({"operators", "let", "when", "runs", "reads", "writes", "follows"});
     const Field runs = field["runs"];
-    Vocabulary words = with_definitions(field, kernel_words_);
+    Vocabulary words = words_for(field);
     words.kernel = false;
     profile_.placement.push_back({.operators = operators(field),
                                   .when = condition(field, words),
@@ -300,7 +310,7 @@ class ProfileReader {
   void read_kernel(const Field& field) {
     field.allow_keys(
         {"operators", "in", "let", "when", "time", "slowdown", "launches", "view", "serial"});
-    const Vocabulary words = with_definitions(field, kernel_words_);
+    const Vocabulary words = words_for(field);
     KernelRule rule{.operators = operators(field),
                     .places = places(field),
                     .when = condition(field, words),
@@ -452,9 +462,14 @@ std::shared_ptr<const Profile> load_profile(const std::string& name_or_path) {
   if (name_or_path.find_first_of("./") == std::string::npos &&
       !std::filesystem::exists(name_or_path, ignored)) {
     const Strings known = builtin_profiles();
+    // "cpu" is one letter from "gpu", which is not what was meant.
+    const auto holder = std::ranges::find_if(known, [&](const std::string& name) {
+      return !name_or_path.empty() && name.contains(name_or_path);
+    });
     throw Error("", fmt::format("the target '{}' is neither a file nor one of {}{}",
                                 io::printable(name_or_path), fmt::join(known, ", "),
-                                io::did_you_mean(name_or_path, known)));
+                                holder != known.end() ? "; did you mean '" + *holder + "'?"
+                                                      : io::did_you_mean(name_or_path, known)));
   }
   return std::make_shared<Profile>(parse_profile(io::read_text(name_or_path), name_or_path));
 }

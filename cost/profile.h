@@ -134,8 +134,7 @@ struct Profile {
   // The same for all but the arithmetic of a kernel in the middle of a detour: one that reads and
   // writes no value that the input has.
   double detour_doubt = 0;
-  // Groups of rules that are not worth running for this target, unless results are timed.
-  std::vector<std::string> idle_groups;
+
   RateId run_overhead = 0;
   std::vector<Rate> rates;
   std::vector<Device> devices;

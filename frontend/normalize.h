@@ -34,6 +34,8 @@ tensor::Graph normalize(const tensor::Model& model, const NormalizeOptions& opti
 
 enum class Initializers : std::uint8_t { automatic, constant, overridable };
 
+// What `automatic` comes to for this model; any other choice stays.
+Initializers decide_initializers(const tensor::Model& model, Initializers choice);
 // Decides whether initializers that are also inputs stay inputs, before normalize(). Returns how
 // many became constants.
 int settle_initializers(tensor::Model& model, Initializers choice);

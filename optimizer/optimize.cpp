@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "cost/observed_sizes.h"
-#include "cost/profile.h"
+
 #include "frontend/model_file.h"
 #include "frontend/schema.h"
-#include "optimizer/tune.h"
+#include "io/wording.h"
+#include "optimizer/lowest_peak.h"
+#include "optimizer/rule_set.h"
 #include "runtime/fold.h"
 #include "tensor/bodies.h"
 
@@ -32,16 +34,6 @@ Graph normal_form(const Model& model) {
 
 int opset_of(const Model& model) {
   return standard_opset(model).value_or(frontend::newest_opset());
-}
-
-bool can_pay(const rules::Rule& rule, const Options& options) {
-  if (!options.will_tune && std::ranges::contains(options.context.profile->idle_groups, rule.group))
-    return false;
-  // Some groups only lead to operators that the dialect may lack.
-  const frontend::Dialect& dialect = options.dialect;
-  if (dialect.runtime_ops) return true;
-  if (rule.group == "attention") return frontend::since_version("Attention", dialect.opset) != 0;
-  return rule.group != "runtime_ops";
 }
 
 void count_operators(const Graph& graph, std::map<std::string, std::int64_t>& counts) {
@@ -75,6 +67,11 @@ Figures figures_of(const Model& model, cost::Context context, const runtime::Nam
   figures.estimate = cost::estimate(figures.graph, context);
   figures.sizes = std::move(context.sizes);
   return figures;
+}
+
+std::string difference_message(const std::string& model, const std::string& difference) {
+  return fmt::format("{}: the result differs, so nothing was written: {}", io::printable(model),
+                     difference);
 }
 
 Optimization::Optimization(Model input, Options options)

@@ -80,4 +80,7 @@ class Optimization {
   tensor::Model output_;
 };
 
+// The error for a result that failed the check.
+std::string difference_message(const std::string& model, const std::string& difference);
+
 }  // namespace onnxsat::optimizer

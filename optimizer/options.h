@@ -25,6 +25,8 @@ struct Limits {
 // What a search needs beside its graph. The rules and the oracle must outlive it.
 struct Options {
   std::vector<const rules::Rule*> rules;
+  // The groups and rules that the user asked for by name.
+  std::vector<std::string> enabled;
   // Without one, only guards that are plainly true hold.
   rules::GuardOracle* oracle = nullptr;
   // Its opset is set from the dialect, or from the model.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "cost/profile.h"
+#include "frontend/schema.h"
 #include "io/wording.h"
 
 namespace onnxsat::optimizer {
@@ -50,6 +52,22 @@ std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<co
     return names(switches.disable, *rule) || std::ranges::contains(switches.disable, "all");
   });
   return selected;
+}
+
+bool can_pay(const Rule& rule, const Options& options) {
+  const bool is_builtin =
+      std::ranges::any_of(rules::builtin_rules(), [&](const Rule& own) { return &own == &rule; });
+  if (!is_builtin || names(options.enabled, rule)) return true;
+  if (rule.group == "matmul_as_conv") {
+    // It pays on some processors only, which no built-in profile can tell apart.
+    const cost::Profile& profile = *options.context.profile;
+    return options.will_tune || profile.text != cost::builtin_profile_text(profile.name);
+  }
+  // These only lead to operators that the dialect may lack.
+  if (options.dialect.runtime_ops) return true;
+  if (rule.group == "attention")
+    return frontend::since_version("Attention", options.dialect.opset) != 0;
+  return rule.group != "runtime_ops";
 }
 
 }  // namespace onnxsat::optimizer

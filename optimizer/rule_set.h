@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "optimizer/options.h"
 #include "rules/rule.h"
 
 namespace onnxsat::optimizer {
@@ -20,5 +21,8 @@ struct RuleSwitches {
 // From the built-in rules and `extra`. Throws Error for a name that is not known.
 std::vector<const rules::Rule*> select_rules(const RuleSwitches& switches,
                                              std::span<const rules::Rule> extra = {});
+
+// False of the built-in rules that would only waste time, unless they were asked for by name.
+bool can_pay(const rules::Rule& rule, const Options& options);
 
 }  // namespace onnxsat::optimizer

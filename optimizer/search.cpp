@@ -10,7 +10,6 @@
 namespace onnxsat::optimizer {
 namespace {
 
-using egraph::Clock;
 using egraph::seconds_since;
 using tensor::Alternatives;
 
@@ -47,6 +46,11 @@ bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& w
     return false;
   }
   return frontend::can_express(*way.op, types, readable, dialect);
+}
+
+void add_distinct(std::vector<tensor::Choices>& candidates, const cost::Selection& selection) {
+  if (!std::ranges::contains(candidates, selection.choices))
+    candidates.push_back(selection.choices);
 }
 
 std::int64_t constant_bytes(const tensor::Graph& graph) {
@@ -114,10 +118,8 @@ cost::SelectOptions Search::select_options() const {
 
 void Search::select() {
   if (options_.progress) options_.progress("extracting");
-  const auto start = Clock::now();
   snapshot_ = std::make_unique<rules::Snapshot>(egraph_);
   selection_ = cost::select(snapshot_->alternatives(), options_.context, select_options());
-  extraction_seconds_ += seconds_since(start);
 }
 
 void Search::run() {

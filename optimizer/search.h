@@ -43,7 +43,6 @@ class Search {
   [[nodiscard]] cost::SelectOptions select_options() const;
   // Of all saturation so far.
   [[nodiscard]] const egraph::RunReport& report() const { return report_; }
-  [[nodiscard]] double extraction_seconds() const { return extraction_seconds_; }
 
  private:
   void saturate();
@@ -64,7 +63,6 @@ class Search {
   cost::Selection selection_;
   egraph::RunReport report_;
   std::set<rules::ClassId> damaged_;
-  double extraction_seconds_ = 0;
 };
 
 // Whether the dialect can write that way, in a graph with those readable sizes.
@@ -73,5 +71,10 @@ bool is_expressible(const tensor::Alternatives& alternatives, const tensor::Alte
 
 // The bytes of a graph's own constants, without those of its bodies.
 std::int64_t constant_bytes(const tensor::Graph& graph);
+
+// How many of the search's selections are worth judging as whole models.
+constexpr std::size_t kVariants = 3;
+
+void add_distinct(std::vector<tensor::Choices>& candidates, const cost::Selection& selection);
 
 }  // namespace onnxsat::optimizer

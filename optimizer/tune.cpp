@@ -10,16 +10,10 @@
 namespace onnxsat::optimizer {
 namespace {
 
-constexpr std::size_t kVariants = 3;
 // Wider vectors than the profile's speed up a blocked layout's kernels more than the others.
 constexpr std::array kLayoutTimes = {1.0, 0.75};
 // A later candidate, or the first against the input, must be faster by more than a timing's noise.
 constexpr double kClearlyFaster = 0.99;
-
-void add_distinct(std::vector<tensor::Choices>& candidates, const cost::Selection& selection) {
-  if (!std::ranges::contains(candidates, selection.choices))
-    candidates.push_back(selection.choices);
-}
 
 // The search's selection, the boldest for the runtime at hand, and the first one's variants.
 std::vector<tensor::Choices> candidates_of(const Optimization& optimization) {
@@ -73,28 +67,6 @@ Tuning tune(Optimization& optimization, const runtime::NamedTensors& inputs,
     keep_the_inputs_form(optimization);
   }
   return tuning;
-}
-
-void choose_lowest_peak(Optimization& optimization) {
-  const Options& options = optimization.options();
-  const Search& search = optimization.search();
-  cost::SelectOptions fastest = search.select_options();
-  fastest.objective = cost::Objective::latency;
-  std::vector<tensor::Choices> candidates = {search.snapshot().original_choices()};
-  add_distinct(candidates,
-               cost::select(search.snapshot().alternatives(), options.context, fastest));
-  for (const cost::Selection& variant : search.several(kVariants))
-    add_distinct(candidates, variant);
-  const auto rank = [](const cost::Estimate& cost) {
-    return std::pair(cost.peak_memory, cost.total);
-  };
-  for (const tensor::Choices& choices : candidates) {
-    const auto model = optimization.variant(choices);
-    if (model &&
-        rank(optimization.figures(*model).estimate) < rank(optimization.after().estimate)) {
-      optimization.adopt(choices);
-    }
-  }
 }
 
 }  // namespace onnxsat::optimizer

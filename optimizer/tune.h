@@ -21,7 +21,4 @@ struct Tuning {
 Tuning tune(Optimization& optimization, const runtime::NamedTensors& inputs,
             runtime::TimingOptions timing = {});
 
-// Makes the output the candidate with the lowest modelled peak, which the search only approximates.
-void choose_lowest_peak(Optimization& optimization);
-
 }  // namespace onnxsat::optimizer

@@ -6,8 +6,13 @@
 #include "runtime/timing.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
 #include <cmath>
+
+#include "io/error.h"
+#include "runtime/isolation.h"
 
 namespace onnxsat::runtime {
 namespace {
@@ -46,10 +51,8 @@ std::vector<double> run_round(const TimingOptions& options, const Measure& measu
   return results;
 }
 
-}  // namespace
-
-LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b,
-                                  const NamedTensors& inputs, const TimingOptions& options) {
+LatencyComparison compare_here(const tensor::Model& a, const tensor::Model& b,
+                               const NamedTensors& inputs, const TimingOptions& options) {
   std::vector<double> a_times;
   std::vector<double> b_times;
   std::vector<double> ratios;
@@ -80,6 +83,21 @@ LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b
           std::ranges::min(round_ratios),
           std::ranges::max(round_ratios),
           static_cast<int>(a_times.size())};
+}
+
+}  // namespace
+
+LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b,
+                                  const NamedTensors& inputs, const TimingOptions& options) {
+  using Bytes = std::array<char, sizeof(LatencyComparison)>;
+  const IsolatedResult result = run_isolated([&](std::atomic<int>& /*progress*/) {
+    const auto bytes = std::bit_cast<Bytes>(compare_here(a, b, inputs, options));
+    return std::string(bytes.begin(), bytes.end());
+  });
+  if (!result.crash.empty()) throw Error("timing", result.crash);
+  Bytes bytes{};
+  result.answer.copy(bytes.data(), bytes.size());
+  return std::bit_cast<LatencyComparison>(bytes);
 }
 
 double measure_latency(const tensor::Model& model, const NamedTensors& inputs,

@@ -23,7 +23,8 @@ struct LatencyComparison {
   int pairs = 0;
 };
 
-// Times two models in short interleaved pairs of alternating order.
+// Times two models in short interleaved pairs of alternating order, in a child process. Throws
+// Error if either cannot run.
 LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b,
                                   const NamedTensors& inputs, const TimingOptions& options = {});
 // The median seconds of one run.

@@ -4,6 +4,8 @@ Each function runs the `onnxsat` program as a child process, so the package can 
 with any build of onnx, onnxruntime or torch.
 """
 
+from importlib import metadata as _metadata
+
 from onnxsat._batch import Outcome, optimize_many
 from onnxsat._commands import check, compare, optimize, prove, verify
 from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions
@@ -17,6 +19,11 @@ from onnxsat._results import (
     RuleVerdict,
     VerifyResult,
 )
+
+try:
+    __version__ = _metadata.version("onnxsat")
+except _metadata.PackageNotFoundError:  # In a clone.
+    __version__ = "unknown"
 
 __all__ = [
     "CheckFailedError",

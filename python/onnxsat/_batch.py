@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxsat._commands import optimize
-from onnxsat._options import OptimizeOptions, StrPath, require_known
+from onnxsat._options import OptimizeOptions, StrPath, require_valid
 from onnxsat._program import OnnxsatError
 from onnxsat._results import OptimizeResult
 
@@ -37,6 +37,7 @@ def _find_models(folder: Path, outputs: Path) -> dict[Path, Path]:
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in (".onnx", ".onnxtxt")
         and not path.is_dir()
+        and not path.name.startswith("._")
         and not (nested and outputs in path.parents)
     }
 
@@ -51,9 +52,27 @@ def _by_file_name(models: Iterable[StrPath]) -> dict[Path, Path]:
     return named
 
 
+def _require_no_overlap(sources: dict[Path, Path], outputs: Path) -> None:
+    inputs = {source.resolve() for source in sources.values()}
+    for name, source in sources.items():
+        if (output := (outputs / name).resolve()) in inputs and output != source.resolve():
+            raise OnnxsatError(f"{source}: its result would replace another input, {output}")
+
+
+def _for_model(source: Path, options: OptimizeOptions) -> OptimizeOptions:
+    """The options as the command applies them to one model of a folder."""
+    own = options.copy()
+    own["extra_arguments"] = [*(options.get("extra_arguments") or ()), "--ignore-missing-dims"]
+    sample = source.with_suffix(".inputs.npz")
+    if options.get("inputs") is None and sample.exists():
+        own["inputs"] = sample
+    return own
+
+
 def _optimize_file(source: Path, output: Path, options: OptimizeOptions) -> Outcome:
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
+        options = _for_model(source, options)
         return Outcome(source, result=optimize(source, output, **options))
     except (OnnxsatError, OSError) as error:
         return Outcome(source, error=error)
@@ -78,12 +97,13 @@ def optimize_many(
     The outcomes are in the models' order. An executor's workers must have onnxsat installed, and
     see the models and the output folder at the same paths.
     """
-    require_known(options, OptimizeOptions)
+    require_valid(options, OptimizeOptions)
     outputs = Path(output_folder).resolve()
     if isinstance(models, str | os.PathLike):
         sources = _find_models(Path(models).resolve(), outputs)
     else:
         sources = _by_file_name(models)
+    _require_no_overlap(sources, outputs)
     jobs = [(source, outputs / name, options) for name, source in sources.items()]
     if executor is None:
         return [_optimize_file(*job) for job in jobs]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions, StrPath, to_arguments
-from onnxsat._program import CheckFailedError, run
+from onnxsat._program import CheckFailedError, OnnxsatError, run
 from onnxsat._results import (
     CheckResult,
     CompareResult,
@@ -84,12 +85,18 @@ def optimize(
     with _scratch_folder() as scratch:
         flags = to_arguments(options, OptimizeOptions, scratch)
         source = _model_argument(model, scratch / "model.onnx")
+        if Path(source).is_dir():
+            raise OnnxsatError(f"{source}: it is a folder, which optimize_many takes")
         target = scratch / "optimized.onnx" if output is None else Path(output)
         arguments = ["optimize", source, _path_argument(target), *flags]
         answer = run(arguments, scratch, on_difference=CheckFailedError)
         document = answer.document
+        if document["check"]["status"] == "skipped" and options.get("check") is not False:
+            warnings.warn(
+                f"the result is not checked: {document['check']['message']}", stacklevel=2
+            )
         return OptimizeResult(
-            answer.report,
+            answer.text,
             document,
             path=None if output is None else target.absolute(),
             nodes_before=document["nodes"]["before"],
@@ -113,7 +120,7 @@ def check(a: Model, b: Model, **options: Unpack[CheckOptions]) -> CheckResult:
         models = [_model_argument(a, scratch / "a.onnx"), _model_argument(b, scratch / "b.onnx")]
         answer = run(["check", *models, *flags], scratch)
     document = answer.document
-    return CheckResult(answer.report, document, document["status"], document.get("max_abs_error"))
+    return CheckResult(answer.text, document, document["status"], document.get("max_abs_error"))
 
 
 def prove(before: Model, after: Model) -> ProveResult:
@@ -123,7 +130,7 @@ def prove(before: Model, after: Model) -> ProveResult:
         second = _model_argument(after, scratch / "after.onnx")
         answer = run(["prove", first, second], scratch)
     dims = (answer.document.get("counterexample") or {}).get("dims")
-    return ProveResult(answer.report, answer.document, answer.document["verdict"], dims)
+    return ProveResult(answer.text, answer.document, answer.document["verdict"], dims)
 
 
 def verify(*rule_files: StrPath) -> VerifyResult:
@@ -131,7 +138,7 @@ def verify(*rule_files: StrPath) -> VerifyResult:
     with _scratch_folder() as scratch:
         answer = run(["verify", *map(_path_argument, rule_files)], scratch)
     rules = [RuleVerdict(r["name"], r["verdict"], r["seconds"]) for r in answer.document["rules"]]
-    return VerifyResult(answer.report, answer.document, rules)
+    return VerifyResult(answer.text, answer.document, rules)
 
 
 def compare(model: Model, **options: Unpack[CostOptions]) -> CompareResult:
@@ -142,5 +149,5 @@ def compare(model: Model, **options: Unpack[CostOptions]) -> CompareResult:
     document = answer.document
     orders = [PassOrder(order["passes"], order["cost"]) for order in document["orders"]]
     return CompareResult(
-        answer.report, document, document["original"], document["saturation"], orders
+        answer.text, document, document["original"], document["saturation"], orders
     )

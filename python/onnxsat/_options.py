@@ -1,6 +1,8 @@
 """Keyword options, and their spelling on the command line. The program owns the defaults."""
 
 import os
+import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -43,14 +45,44 @@ class OptimizeOptions(CostOptions, total=False):
     time_limit: float
     check: bool
     explain: bool
+    rule_table: bool
+    variants: int
     report: StrPath
     dump_egraph: StrPath
 
 
-def require_known(options: Mapping[str, Any], kind: type) -> None:
+def require_valid(options: Mapping[str, Any], kind: type) -> None:
     if unknown := [name for name in options if name not in kind.__annotations__]:
         known = ", ".join(sorted(kind.__annotations__))
         raise TypeError(f"there is no option {unknown[0]!r}; the options are {known}")
+    for name, value in options.items():
+        if not _has_form(name, value):
+            form = kind.__annotations__[name]
+            form = re.sub(
+                r"\b[\w.]+\.", "", form.__name__ if form in (bool, int, float) else str(form)
+            )
+            raise TypeError(f"{name} must be of the form {form}, not {reprlib.repr(value)}")
+
+
+def _has_form(name: str, value: Any) -> bool:
+    """Catches the values that would otherwise be spelled as something else."""
+    if value is None:
+        return True
+    if OptimizeOptions.__annotations__[name] is bool:
+        return isinstance(value, bool)
+    match name:
+        case "dims":
+            return isinstance(value, Mapping)
+        case "input_shapes":
+            return isinstance(value, Mapping) and not any(
+                isinstance(shape, str) for shape in value.values()
+            )
+        case "inputs":
+            return isinstance(value, Mapping | str | os.PathLike)
+        case "extra_arguments":
+            return not isinstance(value, str)
+        case _:
+            return not isinstance(value, bool | Mapping)
 
 
 def _save_arrays(arrays: Mapping[str, Any], path: Path) -> Path:
@@ -92,5 +124,5 @@ def _spell(name: str, value: Any, scratch: Path) -> list[str]:
 
 
 def to_arguments(options: Mapping[str, Any], kind: type, scratch: Path) -> list[str]:
-    require_known(options, kind)
+    require_valid(options, kind)
     return [word for name, value in options.items() for word in _spell(name, value, scratch)]

@@ -36,7 +36,7 @@ class Answer:
     stderr: str
 
     @property
-    def report(self) -> str:
+    def text(self) -> str:
         return self.stderr + self.stdout
 
 

@@ -1,6 +1,6 @@
 """What the commands return. Costs are modelled microseconds.
 
-Each result also has `report`, the text that the command printed, and `json`, its whole document.
+Each result also has `text`, which is what the command printed, and `json`, its whole document.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Result:
-    report: str = field(repr=False)
+    text: str = field(repr=False)
     json: dict[str, Any] = field(repr=False)
 
 

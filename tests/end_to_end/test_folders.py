@@ -109,3 +109,27 @@ def test_an_interrupted_run_leaves_no_scraps_and_goes_on_later(tmp_path):
     assert process.returncode == -signal.SIGTERM
     assert not list(out.glob(".*"))
     assert set(statuses(zoo, out, "--jobs=2")) == {"skipped", "optimized"}
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_a_result_never_replaces_another_input(zoo, nested):
+    other = zoo / "zoo" / "twice.onnx"
+    other.parent.mkdir()
+    save(other, "(float[n,4] x) => (float[n,4] y) { y = Neg(x) }")
+    before = [path.read_bytes() for path in (zoo / "twice.onnx", other)]
+    done = run("optimize", zoo, other.parent if nested else zoo.parent)
+    assert done.returncode == 2
+    assert "would replace another input" in done.stderr
+    assert [path.read_bytes() for path in (zoo / "twice.onnx", other)] == before
+
+
+def test_earlier_results_and_attribute_files_are_not_models(zoo):
+    (zoo / "._twice.onnx").write_bytes(b"\x00\x05\x16\x07")
+    assert statuses(zoo, zoo / "first") == ["optimized", "optimized"]
+    assert statuses(zoo, zoo / "second") == ["optimized", "optimized"]
+
+
+def test_a_dimension_that_no_model_has_is_named(zoo, tmp_path):
+    done = run("optimize", zoo, tmp_path / "out", "--dim=n=2", "--dim=bacth=2")
+    assert "no model has a dynamic dimension 'bacth'" in done.stderr
+    assert "dimension 'n'" not in done.stderr

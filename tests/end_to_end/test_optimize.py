@@ -300,6 +300,8 @@ def test_chosen_outputs_are_kept_in_their_order_with_what_they_need(tmp_path, ou
     [
         (["--outputs=hiden"], "did you mean 'hidden'"),
         (["--outputs=y,y"], "twice"),
+        (["--outputs", ""], "at least one name"),
+        (["--outputs=logits"], "its outputs are y, other"),
         (["--outputs=y", "--dim=k=1"], "no dynamic dimension 'k'"),
     ],
 )
@@ -307,3 +309,68 @@ def test_a_wrong_choice_of_outputs_is_named(tmp_path, out, options, words):
     done = run("optimize", save(tmp_path / "in.onnx", TWO_HEADS, w=(4, 4)), out, *options)
     assert done.returncode == 2
     assert words in done.stderr
+
+
+def test_a_cut_needs_a_rank_and_keeps_the_choice_of_initializers(tmp_path, out):
+    weights = {f"w{n}": (4,) for n in range(9)}
+    steps = " ".join(f"t{n + 1} = Mul(t{n}, w{n})" for n in range(9))
+    listed = "".join(f", float[4] {name}" for name in weights)
+    text = f"(float[4] t0, int64[r] s{listed}) => (float[4] y) {{ {steps} u = Reshape(t9, s)"
+    source = save(tmp_path / "in.onnx", text + " y = Neg(u) }", **weights)
+    assert (
+        "the rank of 'u' cannot be inferred" in run("optimize", source, out, "--outputs=u").stderr
+    )
+    optimize(source, out, "--outputs=t4")
+    assert [value.name for value in onnx.load(out).graph.input] == ["t0"]
+
+
+def test_a_crash_of_the_runtime_does_not_end_the_program(tmp_path, out):
+    source = save(
+        tmp_path / "in.onnx",
+        "(int64[4] a, int64[4] b) => (int64[1,n] y) { q = Div(a, b) y = NonZero(q) }",
+    )
+    np.savez(tmp_path / "zero.npz", a=np.ones(4, np.int64), b=np.zeros(4, np.int64))
+    optimize(source, out, "--inputs", tmp_path / "zero.npz", "--no-check")
+    done = run("optimize", source, out, "--inputs", tmp_path / "zero.npz", "--tune")
+    assert done.returncode == 2
+    assert "timing" in done.stderr
+
+
+def test_half_precision_is_never_squared_for_lrn(tmp_path, out):
+    text = "(float16[1,16,32,32] x) => (float16[1,16,32,32] y) { y = LRN<size=5>(x) }"
+    assert optimize(save(tmp_path / "in.onnx", text), out)["operators"]["after"] == {"LRN": 1}
+
+
+def test_a_users_rule_runs_whatever_its_file_is_called(tmp_path, out):
+    rules = tmp_path / "attention.rules"
+    rules.write_text("rule mine match Y = Abs(Neg(X)) build Y = Abs(X)")
+    source = save(tmp_path / "in.onnx", "(float[8] x) => (float[8] y) { n = Neg(x) y = Abs(n) }")
+    assert optimize(source, out, "--rules", rules, "--disable=identities")["rules_used"] == {
+        "mine": 1
+    }
+
+
+def test_matmul_is_tried_as_conv_only_on_request(tmp_path, out):
+    text = "(float[64,128] x) => (float[64,128] y) { y = MatMul(x, w) }"
+    source = save(tmp_path / "in.onnx", text, w=(128, 128))
+    usual, asked = (optimize(source, out, *flag) for flag in ([], ["--enable=matmul_as_conv"]))
+    assert asked["saturation"]["enodes"] > usual["saturation"]["enodes"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [("y.strides", "y.stride", "did you mean 'strides'"), ("'float'", "'float32'", "no type")],
+)
+def test_a_mistyped_word_in_a_profiles_formula_is_named(tmp_path, right, wrong, words):
+    profile = """{"version": 1, "name": "p",
+        "devices": [{"name": "cpu", "launch": 1, "gigaflops": 1, "gigabytes_per_second": 1}],
+        "kernels": [{"operators": ["Conv"], "when": "y.strides[0] == 1 and type(y) == 'float'"}]}"""
+    (tmp_path / "p.json").write_text(profile)
+    assert run("cost", EXAMPLE, "--target", tmp_path / "p.json").returncode == 0
+    (tmp_path / "p.json").write_text(profile.replace(right, wrong))
+    assert words in run("cost", EXAMPLE, "--target", tmp_path / "p.json").stderr
+
+
+def test_likely_first_mistakes_get_the_right_hint(out):
+    assert "did you mean 'ort-cpu'" in run("optimize", EXAMPLE, out, "--target=cpu").stderr
+    assert "onnxsat optimize IN OUT" in run(EXAMPLE, out).stderr

@@ -128,3 +128,25 @@ def test_compare_lists_orders_that_saturation_is_no_dearer_than(wasteful):
     result = onnxsat.compare(wasteful, target="generic")
     assert result.saturation < result.original
     assert result.saturation <= min(order.cost for order in result.orders)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"fast_math": "false"},
+        {"dims": "batch=8"},
+        {"input_shapes": {"x": "1,4"}},
+        {"inputs": np.ones(3)},
+        {"extra_arguments": "--explain"},
+    ],
+)
+def test_an_option_of_the_wrong_form_is_named(wasteful, options):
+    with pytest.raises(TypeError, match=f"{next(iter(options))} must be of the form"):
+        onnxsat.optimize(wasteful, **options)
+
+
+def test_an_unchecked_result_comes_with_a_warning(make_model):
+    model = make_model("y = mine.Custom(x)")
+    model.opset_import.add(domain="mine", version=1)
+    with pytest.warns(UserWarning, match="not checked"):
+        onnxsat.optimize(model)

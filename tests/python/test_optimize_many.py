@@ -1,5 +1,6 @@
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
+import numpy as np
 import onnx
 import pytest
 
@@ -66,3 +67,22 @@ def test_a_lost_worker_is_that_models_error(zoo):
 
     (outcome,) = onnxsat.optimize_many([zoo / "a.onnx"], zoo / "out", executor=Losing())
     assert (outcome.source, str(outcome.error)) == (zoo / "a.onnx", "worker lost")
+
+
+def test_dimensions_and_sample_inputs_apply_as_in_the_command(zoo, tmp_path):
+    np.savez(zoo / "a.inputs.npz", misnamed=np.ones((2, 4), np.float32))
+    first, _, last = onnxsat.optimize_many(zoo, tmp_path / "out", dims={"elsewhere": 8})
+    assert "misnamed" in str(first.error)
+    assert last.result.check_status == "passed"
+
+
+def test_a_result_never_replaces_another_input(zoo, wasteful):
+    (zoo / "zoo").mkdir()
+    onnx.save(wasteful, zoo / "zoo" / "a.onnx")
+    with pytest.raises(onnxsat.OnnxsatError, match="would replace another input"):
+        onnxsat.optimize_many(zoo, zoo.parent)
+
+
+def test_optimize_refuses_a_folder(zoo, tmp_path):
+    with pytest.raises(onnxsat.OnnxsatError, match="optimize_many"):
+        onnxsat.optimize(zoo, tmp_path / "out")

@@ -1,6 +1,7 @@
 // The options that change a model's interface before it is normalized.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -38,8 +39,18 @@ tensor::Output output_named(const Graph& graph, const std::string& name) {
     if (!name.empty() && graph.values[i].name == name) return {name, ValueId{i}};
     names.push_back(graph.values[i].name);
   }
-  throw Error("--outputs", fmt::format("the model has no tensor '{}'{}", io::printable(name),
-                                       io::did_you_mean(name, names)));
+  std::string hint = io::did_you_mean(name, names);
+  const auto node = std::ranges::find(graph.nodes, name, &tensor::Node::name);
+  if (!name.empty() && node != graph.nodes.end() && !node->outputs.empty() &&
+      node->outputs[0] != tensor::kAbsent) {
+    hint = fmt::format("; that is a node, whose output is '{}'",
+                       io::printable(graph[node->outputs[0]].name));
+  } else if (hint.empty()) {
+    hint = "; its outputs are " + io::printable(fmt::to_string(fmt::join(
+                                      std::span(names).first(graph.outputs.size()), ", ")));
+  }
+  throw Error("--outputs",
+              fmt::format("the model has no tensor '{}'{}", io::printable(name), hint));
 }
 
 void drop_unread_inputs(Graph& graph) {
@@ -53,9 +64,12 @@ void drop_unread_inputs(Graph& graph) {
 // Only the inputs' dimensions have names that mean something to a caller.
 tensor::TensorType declaration(const Graph& normal, const tensor::Output& output) {
   tensor::TensorType type = normal[output.value].type;
-  if (type.element == tensor::ElementType::undefined && type.other.empty()) {
-    throw Error("--outputs", fmt::format("the type of '{}' is neither stated nor inferable",
-                                         io::printable(output.name)));
+  const bool has_element = type.element != tensor::ElementType::undefined;
+  if (type.other.empty() && !(has_element && type.shape)) {
+    throw Error(
+        "--outputs",
+        fmt::format("an output needs a type and a rank, and the {} of '{}' cannot be inferred",
+                    has_element ? "rank" : "type", io::printable(output.name)));
   }
   for (std::size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
     Term& size = (*type.shape)[axis];
@@ -71,14 +85,18 @@ tensor::TensorType declaration(const Graph& normal, const tensor::Output& output
 
 }  // namespace
 
+Initializers decide_initializers(const tensor::Model& model, Initializers choice) {
+  if (choice != Initializers::automatic) return choice;
+  const auto listed = std::ranges::count_if(
+      model.graph.inputs, [&](ValueId input) { return model.graph[input].data.has_value(); });
+  const bool lists_weights = listed >= kManyInitializers && model.unlisted_initializers == 0;
+  return model.ir_version < 4 || lists_weights ? Initializers::constant : Initializers::overridable;
+}
+
 int settle_initializers(tensor::Model& model, Initializers choice) {
   Graph& graph = model.graph;
   const auto has_default = [&](ValueId input) { return graph[input].data.has_value(); };
-  if (choice == Initializers::overridable) return 0;
-  if (choice == Initializers::automatic && model.ir_version >= 4) {
-    const auto listed = std::ranges::count_if(graph.inputs, has_default);
-    if (listed < kManyInitializers || model.unlisted_initializers > 0) return 0;
-  }
+  if (decide_initializers(model, choice) == Initializers::overridable) return 0;
   const auto count = static_cast<int>(std::erase_if(graph.inputs, has_default));
   if (count > 0) model.ir_version = std::max<std::int64_t>(model.ir_version, 4);
   return count;
@@ -127,6 +145,7 @@ void fix_input_shape(tensor::Model& model, std::string_view input,
 
 void keep_outputs(tensor::Model& model, std::span<const std::string> names) {
   Graph& graph = model.graph;
+  if (names.empty()) throw Error("--outputs", "it needs at least one name");
   std::vector<tensor::Output> kept;
   for (const std::string& name : names) {
     if (std::ranges::contains(kept, name, &tensor::Output::name))
