@@ -7,6 +7,7 @@
 
 #include "io/error.h"
 #include "io/wording.h"
+#include "runtime/isolation.h"
 #include "verify/numeric/search.h"
 
 namespace onnxsat::verify {
@@ -131,14 +132,19 @@ InputHints applicable_hints(const tensor::Graph& graph, InputHints hints) {
 runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints) {
   const Sizes typical = typical_sizes(model.graph, hints).sizes;
   const std::vector<Input> inputs = describe_inputs(model.graph, hints.inputs);
-  runtime::Session session(
-      model, {.optimization = runtime::Optimization::none, .frugal = true, .timeout_seconds = 60});
+  const runtime::SessionOptions once{
+      .optimization = runtime::Optimization::none, .frugal = true, .timeout_seconds = 60};
   runtime::NamedTensors tensors;
   std::string complaint;
   TrialSearch search(inputs, typical, [&](const Plan& plan) {
     try {
       tensors = draw_inputs(inputs, plan, 0);
-      session.run_flattened(tensors);
+      const runtime::IsolatedResult run =
+          runtime::run_isolated([&](std::atomic<int>& /*progress*/) {
+            runtime::Session(model, once).run_flattened(tensors);
+            return std::string();
+          });
+      if (!run.crash.empty()) throw Error("", run.crash);
       return true;
     } catch (const Error& error) {
       if (complaint.empty()) complaint = fmt::format(" ({})", error.cause());

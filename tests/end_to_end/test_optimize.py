@@ -333,7 +333,7 @@ def test_a_crash_of_the_runtime_does_not_end_the_program(tmp_path, out):
     optimize(source, out, "--inputs", tmp_path / "zero.npz", "--no-check")
     done = run("optimize", source, out, "--inputs", tmp_path / "zero.npz", "--tune")
     assert done.returncode == 2
-    assert "timing" in done.stderr
+    assert "Floating point exception" in done.stderr
 
 
 def test_half_precision_is_never_squared_for_lrn(tmp_path, out):
