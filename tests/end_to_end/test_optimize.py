@@ -331,9 +331,7 @@ def test_a_crash_of_the_runtime_does_not_end_the_program(tmp_path, out):
     )
     np.savez(tmp_path / "zero.npz", a=np.ones(4, np.int64), b=np.zeros(4, np.int64))
     optimize(source, out, "--inputs", tmp_path / "zero.npz", "--no-check")
-    done = run("optimize", source, out, "--inputs", tmp_path / "zero.npz", "--tune")
-    assert done.returncode == 2
-    assert "Floating point exception" in done.stderr
+    assert "tuning" in optimize(source, out, "--inputs", tmp_path / "zero.npz", "--tune")
 
 
 def test_half_precision_is_never_squared_for_lrn(tmp_path, out):
