@@ -49,7 +49,13 @@ def fuzz(name: str, seconds: int) -> bool:
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[name]()):
         (corpus / f"seed{number}").write_bytes(seed)
-    limits = [f"-max_total_time={seconds}", "-timeout=25", "-max_len=32768", "-seed=1"]
+    limits = [
+        f"-max_total_time={seconds}",
+        "-timeout=25",
+        "-max_len=32768",
+        "-seed=1",
+        "-print_funcs=0",
+    ]
     done = subprocess.run(
         [PROGRAMS / f"{name}_fuzzer", *limits, f"-artifact_prefix={WORK}/{name}-", corpus],
         capture_output=True,

@@ -212,7 +212,8 @@ class ProfileReader {
       known.push_back(entry.name);
     }
     if (names.size() > before) return;
-    if (!name.contains('.') && !std::ranges::contains(known, name) &&
+    const bool has_domain = name.contains('.') && !name.ends_with('.');
+    if (!has_domain && !std::ranges::contains(known, name) &&
         frontend::since_version(name, frontend::newest_opset()) == 0) {
       throw Error("", fmt::format("unknown operator '{}'{}", io::printable(name),
                                   io::did_you_mean(name, known)));

@@ -96,19 +96,22 @@ bool draws_random_numbers(const NodeProto& node, int opset, bool training_is_off
   return type.starts_with("Random") || type == "Multinomial" || type == "Bernoulli";
 }
 
+int version_of(const onnx::OperatorSetIdProto& import) {
+  const int least = plain_domain(import.domain()).empty() ? 1 : 0;
+  if (import.version() < least || import.version() > INT32_MAX)
+    refuse("{} is not an opset version", std::to_string(import.version()));
+  return static_cast<int>(import.version());
+}
+
 // What all graphs of a model share.
 class ModelReader {
  public:
   ModelReader(onnx::ModelProto& message, const FetchData& fetch) : fetch(fetch) {
-    for (const auto& import : message.opset_import()) {
-      const std::string domain = plain_domain(import.domain());
-      if (import.version() < (domain.empty() ? 1 : 0) || import.version() > INT32_MAX) {
-        refuse("{} is not an opset version", std::to_string(import.version()));
-      }
-      opsets[domain] = static_cast<int>(import.version());
-    }
+    for (const auto& import : message.opset_import())
+      opsets[plain_domain(import.domain())] = version_of(import);
     if (opsets.empty() && message.ir_version() < 3) opsets[""] = 1;
     for (auto& function : *message.mutable_functions()) {
+      std::ranges::for_each(function.opset_import(), version_of);
       if (!functions_.try_emplace(key_of(function), &function).second) {
         refuse("the function '{}' is defined twice", function.name());
       }

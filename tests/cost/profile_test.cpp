@@ -72,6 +72,7 @@ TEST(Profile, EveryBuiltInOneLoads) {
 TEST(Profile, AMistakeIsNamedWithItsPlace) {
   const std::vector<std::pair<std::string, std::string>> mistakes = {
       {R"(, "kernals": [])", "did you mean 'kernels'"},
+      {R"(, "kernels": [{"operators": ["Relu."]}])", "/kernels/0/operators/0: unknown operator"},
       {R"(, "kernels": [{"operators": ["Sigmiod"]}])", "/kernels/0/operators/0: unknown operator"},
       {R"(, "kernels": [{"in": ["cpuu"]}])", "did you mean 'cpu'"},
       {R"j(, "kernels": [{"when": "siez(y)"}])j", "did you mean 'size'"},

@@ -372,3 +372,12 @@ def test_a_mistyped_word_in_a_profiles_formula_is_named(tmp_path, right, wrong, 
 def test_likely_first_mistakes_get_the_right_hint(out):
     assert "did you mean 'ort-cpu'" in run("optimize", EXAMPLE, out, "--target=cpu").stderr
     assert "onnxsat optimize IN OUT" in run(EXAMPLE, out).stderr
+
+
+def test_a_functions_opset_must_be_a_version_too(tmp_path, out):
+    (tmp_path / "in.onnxtxt").write_text("""<ir_version: 8, opset_import: ["": 17, "mine": 1]>
+        g (float[2] x) => (float[2] y) { y = mine.F(x) }
+        <domain: "mine", opset_import: ["other": -17]> F (a) => (b) { b = other.G(a) }""")
+    done = run("optimize", tmp_path / "in.onnxtxt", out)
+    assert done.returncode == 2
+    assert "-17 is not an opset version" in done.stderr
