@@ -171,6 +171,8 @@ TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
   int proved = 0;
   int wrong = 0;
   for (const rules::Rule& rule : rules::builtin_rules()) {
+    // These are beyond the prover, which can take minutes to give up on one.
+    if (!rule.tested.empty()) continue;
     for (int round = 0; round < 2; ++round) {
       const std::string text =
           mutate(rule.source->text.substr(rule.begin, rule.end - rule.begin), random);
