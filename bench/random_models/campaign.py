@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from bench.inference import Array, Feeds, Session, inputs_path, relative_error
 from bench.isolation import failure_of
@@ -46,8 +47,8 @@ def flags_for(seed: int) -> list[str]:
     return SETTINGS[seed % len(SETTINGS)]
 
 
-def rounding_spread(original: Session, feeds: Feeds, index: int) -> float:
-    """How far an output moves when the inputs change in their last bits."""
+def rounding_spread(model: onnx.ModelProto, feeds: Feeds, index: int) -> float:
+    """How far an output moves when the inputs and weights change in their last bits."""
     rng = np.random.default_rng(0)
 
     def disturb(x: Array) -> Array:
@@ -55,13 +56,21 @@ def rounding_spread(original: Session, feeds: Feeds, index: int) -> float:
             return x
         return np.asarray(x + np.spacing(x) * rng.integers(-2, 3, x.shape), x.dtype)
 
-    want = original.run(feeds)[index]
-    runs = (original.run({k: disturb(x) for k, x in feeds.items()}) for _ in range(NOISE_RUNS))
-    errors = [relative_error(want, outputs[index], 1) for outputs in runs]
+    def disturbed_run() -> list[Array]:
+        # Noise in the inputs alone is lost where a large shift is added to them.
+        copy = onnx.ModelProto.FromString(model.SerializeToString())
+        for weight in copy.graph.initializer:
+            values = numpy_helper.to_array(weight)
+            if np.any(values != np.round(values)):  # Whole numbers may be exponents or scales.
+                weight.CopyFrom(numpy_helper.from_array(disturb(values), weight.name))
+        return Session(copy).run({name: disturb(x) for name, x in feeds.items()})
+
+    want = Session(model).run(feeds)[index]
+    errors = [relative_error(want, disturbed_run()[index], 1) for _ in range(NOISE_RUNS)]
     return max((error for error in errors if np.isfinite(error)), default=0.0)
 
 
-def reference_runs(model: onnx.ModelProto, seed: int) -> tuple[Session, list[Run]]:
+def reference_runs(model: onnx.ModelProto, seed: int) -> list[Run]:
     try:
         original = Session(model)
         runs = [(feeds, original.run(feeds)) for feeds in trials(model, seed)]
@@ -70,12 +79,12 @@ def reference_runs(model: onnx.ModelProto, seed: int) -> tuple[Session, list[Run
     finite = [run for run in runs if all(np.isfinite(output).all() for output in run[1])]
     if not finite:
         raise NoReference("the model overflows on every trial")
-    return original, finite
+    return finite
 
 
 def compare(before: onnx.ModelProto, after: onnx.ModelProto, seed: int, feeds_file: Path) -> None:
     """Raise a Failure if the results differ, leaving the inputs that show it in `feeds_file`."""
-    original, runs = reference_runs(before, seed)
+    runs = reference_runs(before, seed)
     optimized = Session(after)
     for feeds, wanted in runs:
         np.savez(feeds_file, allow_pickle=False, **feeds)
@@ -83,7 +92,7 @@ def compare(before: onnx.ModelProto, after: onnx.ModelProto, seed: int, feeds_fi
             error = relative_error(want, got, 1)
             require(
                 error <= FLOORS.get(want.dtype.name, 0)
-                or error <= NOISE_MARGIN * rounding_spread(original, feeds, index),
+                or error <= NOISE_MARGIN * rounding_spread(before, feeds, index),
                 f"output {before.graph.output[index].name} differs by {error:.2g} of its scale; "
                 f"{want.dtype}{list(want.shape)} before, {got.dtype}{list(got.shape)} after",
             )
