@@ -324,12 +324,24 @@ class GraphReader {
     return false;
   }
 
+  static bool names_sliced_size(const onnx::ValueInfoProto& info) {
+    std::size_t axis = 0;
+    for (const auto& size : info.type().tensor_type().shape().dim()) {
+      if (size.has_dim_param() && size.dim_param() == sliced_size_name(info.name(), axis)) {
+        return true;
+      }
+      ++axis;
+    }
+    return false;
+  }
+
   void read_value_info(onnx::ValueInfoProto& info) {
     const auto found = names_.find(info.name());
     if (found == names_.end() || is_input(found->second)) return;
     tensor::Value& value = graph_[found->second];
     if (value.extras.empty()) value.extras = notes_of(info);
     if (value.data) return;
+    if (names_sliced_size(info)) value.extras = info.SerializeAsString();
     drop_shapes(*info.mutable_type());
     value.type = decode_type(info.type(), info.name());
   }

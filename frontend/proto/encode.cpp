@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -65,6 +66,8 @@ void collect_body_wishes(const Graph& graph, std::unordered_set<std::string>& wi
 // What all graphs of a model share.
 struct ModelWriter {
   const StoreData& store;
+  // Of the standard domain; 0 if the model does not import it.
+  int opset;
   std::unordered_set<std::string> body_wishes;
   // Before IR version 4, every initializer had to be an input.
   bool has_constants = false;
@@ -293,13 +296,43 @@ class GraphWriter {
     return true;
   }
 
+  // In opset 10, ONNX infers that a Slice keeps a named size, and ONNX Runtime then reuses a
+  // buffer of the wrong size. A declared name overrides that. Empty where there is no need.
+  onnx::TensorShapeProto rename_sliced_sizes(const tensor::Node& producer, ValueId id) {
+    if (model_.opset != 10 || !producer.op.is_opaque("Slice")) return {};
+    const auto& before = graph_[producer.inputs[0]].type.shape;
+    const auto& after = graph_[id].type.shape;
+    const auto noted = unpack<onnx::ValueInfoProto>(graph_[id].extras);
+    std::vector<bool> changes;
+    if (before && after) {
+      for (const auto& [from, to] : std::views::zip(*before, *after)) {
+        changes.push_back(!from.as_integer() && from != to);
+      }
+    } else {
+      for (const auto& size : noted.type().tensor_type().shape().dim()) {
+        changes.push_back(size.has_dim_param());
+      }
+    }
+    onnx::TensorShapeProto shape;
+    if (!std::ranges::contains(changes, true)) return shape;
+    for (std::size_t axis = 0; axis < changes.size(); ++axis) {
+      auto& size = *shape.add_dim();
+      if (changes[axis]) size.set_dim_param(sliced_size_name(name_of(id), axis));
+    }
+    return shape;
+  }
+
   // Only what a reader cannot infer: notes, and the types that an unknown operator gives.
   void write_value_info(const tensor::Node& producer, ValueId id, onnx::GraphProto& message) {
     const tensor::Value& value = graph_[id];
-    if (value.extras.empty() && producer.op.domain.empty() && producer.op.deterministic) return;
+    const onnx::TensorShapeProto shape = rename_sliced_sizes(producer, id);
+    const bool is_inferred =
+        producer.op.domain.empty() && producer.op.deterministic && shape.dim().empty();
+    if (value.extras.empty() && is_inferred) return;
     onnx::TypeProto type = encode_type(value.type);
     if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET && value.extras.empty()) return;
     drop_shapes(type);
+    if (!shape.dim().empty()) *type.mutable_tensor_type()->mutable_shape() = shape;
     auto& info = *message.add_value_info() = unpack<onnx::ValueInfoProto>(value.extras);
     info.set_name(name_of(id));
     info.clear_type();
@@ -389,7 +422,8 @@ std::int64_t ir_version_for(int opset) {
 void encode_model(const tensor::Model& model, onnx::ModelProto& message, const StoreData& store) {
   if (!message.ParseFromString(model.extras)) message.Clear();
   message.clear_graph();
-  ModelWriter writer{store};
+  const auto imported = model.opsets.find("");
+  ModelWriter writer{store, imported == model.opsets.end() ? 0 : imported->second};
   collect_body_wishes(model.graph, writer.body_wishes);
   GraphWriter(writer, model.graph, nullptr).write({}, *message.mutable_graph());
 

@@ -217,6 +217,10 @@ onnx::TypeProto encode_type(const tensor::TensorType& type) {
   return message;
 }
 
+std::string sliced_size_name(std::string_view value, std::size_t axis) {
+  return fmt::format("{}_sliced{}", value, axis);
+}
+
 void drop_shapes(onnx::TypeProto& message) {
   if (message.has_tensor_type()) message.mutable_tensor_type()->clear_shape();
   if (message.has_sparse_tensor_type()) message.mutable_sparse_tensor_type()->clear_shape();

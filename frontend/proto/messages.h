@@ -42,6 +42,8 @@ void store_inline(const tensor::Tensor& data, onnx::TensorProto& message, bool d
 tensor::TensorType decode_type(const onnx::TypeProto& message, std::string_view name);
 onnx::TypeProto encode_type(const tensor::TensorType& type);
 void drop_shapes(onnx::TypeProto& message);
+// What the writer calls a size that a Slice of opset 10 changes. The reader keeps such names.
+std::string sliced_size_name(std::string_view value, std::size_t axis);
 
 // Both are for attributes other than bodies.
 tensor::AttributeValue decode_attribute(onnx::AttributeProto& message, const FetchData& fetch);

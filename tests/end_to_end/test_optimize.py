@@ -381,3 +381,26 @@ def test_a_functions_opset_must_be_a_version_too(tmp_path, out):
     done = run("optimize", tmp_path / "in.onnxtxt", out)
     assert done.returncode == 2
     assert "-17 is not an opset version" in done.stderr
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "onnxtxt"])
+def test_a_dynamic_slice_of_opset_10_does_not_share_its_operands_buffer(suffix, tmp_path):
+    source, result = tmp_path / "in.onnxtxt", tmp_path / f"out.{suffix}"
+    source.write_text("""<ir_version: 7, opset_import: ["": 10]>
+        tail (float[N,8] x) => (float[?,8] y, float[N,8] z)
+        <int64[1] start = {-2}, int64[1] end = {100}, int64[1] axis = {0}> {
+          a = Sin(x)  b = Slice(a, start, end, axis)  c = Softmax(b)  d = Softmax(c)  y = Cos(d)
+          e = ReduceSum<axes = [0]>(y)  f = Add(a, e)  g = Softmax(f)  h = Softmax(g)  z = Tanh(h)
+        }""")
+    assert run("optimize", source, result, "--no-check").returncode == 0
+    text = suffix == "onnxtxt"
+    model = onnx.parser.parse_model(result.read_text()) if text else onnx.load(result)
+    sliced = next(node.output[0] for node in model.graph.node if node.op_type == "Slice")
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    rows = next(info for info in inferred if info.name == sliced).type.tensor_type.shape.dim[0]
+    assert rows.dim_param != "N"
+    y, z = Session(model).run({"x": np.ones((5, 8), np.float32)})
+    assert (y.shape, z.shape) == ((2, 8), (5, 8))
+    checked = run("check", result, result, "--dim", "N=5")
+    assert checked.stdout.startswith("passed")
+    assert "one size" not in checked.stdout + checked.stderr

@@ -17,6 +17,8 @@ from bench.random_models.generate import generate
     [
         pytest.param(range(200), id="slice"),
         pytest.param(range(524, 525), id="rules_that_feed_each_other"),
+        pytest.param(range(13525, 13526), id="an_original_that_rounds_badly"),
+        pytest.param(range(14030, 14031), id="a_dynamic_slice_in_opset_10"),
         pytest.param(range(200, 1500), id="more", marks=pytest.mark.slow),
     ],
 )
