@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "io/error.h"
 #include "io/file.h"
 #include "io/wording.h"
@@ -22,7 +24,13 @@ bool is_sound(const nlohmann::json& entry) {
       if (!at(fmt::format("/figures/{}/{}", figure, side)).is_number()) return false;
     }
   }
-  return at("/stamp").is_string() && at("/figures/check/status").is_string();
+  return at("/stamp").is_string() && at("/data").is_object() &&
+         at("/figures/check/status").is_string();
+}
+
+bool are_current(const nlohmann::json& stamps) {
+  return std::ranges::all_of(stamps.get_ref<const nlohmann::json::object_t&>(),
+                             [](const auto& file) { return file.second == stamp_of(file.first); });
 }
 
 }  // namespace
@@ -46,13 +54,16 @@ FolderRecord::FolderRecord(const std::filesystem::path& folder) : path_(folder /
 
 std::optional<Json> FolderRecord::find(const std::string& model, const std::string& stamp) const {
   const auto found = models_.find(io::printable(model));
-  if (found == models_.end() || !is_sound(*found) || found->at("stamp") != io::printable(stamp))
+  if (found == models_.end() || !is_sound(*found) || found->at("stamp") != io::printable(stamp) ||
+      !are_current(found->at("data")))
     return std::nullopt;
   return Json(found->at("figures"));
 }
 
-void FolderRecord::store(const std::string& model, const std::string& stamp, const Json& figures) {
-  models_[io::printable(model)] = {{"stamp", io::printable(stamp)}, {"figures", figures}};
+void FolderRecord::store(const std::string& model, const std::string& stamp,
+                         const Json& data_stamps, const Json& figures) {
+  models_[io::printable(model)] = {
+      {"stamp", io::printable(stamp)}, {"data", data_stamps}, {"figures", figures}};
   const nlohmann::json document = {{"version", kRecordVersion}, {"models", models_}};
   io::write_file(path_, document.dump() + "\n");
 }
@@ -63,6 +74,13 @@ std::string stamp_of(const std::filesystem::path& file) {
   if (problem) return "";
   const auto changed = std::filesystem::last_write_time(file, problem);
   return fmt::format("{}@{}", size, changed.time_since_epoch().count());
+}
+
+Json stamps_of(const std::vector<std::string>& files) {
+  Json stamps = Json::object();
+  for (const std::string& file : files)
+    stamps[std::filesystem::absolute(file).string()] = stamp_of(file);
+  return stamps;
 }
 
 }  // namespace onnxsat::cli

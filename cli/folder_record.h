@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/console.h"
 
@@ -19,10 +20,11 @@ class FolderRecord {
   // Whether a run has written results there.
   static bool exists_in(const std::filesystem::path& folder);
 
-  // The model's figures, if they were stored with that same stamp.
+  // The model's figures, if they were stored with that same stamp and its data files are as then.
   [[nodiscard]] std::optional<Json> find(const std::string& model, const std::string& stamp) const;
   // Writes the file at once, so that an interrupted run loses nothing.
-  void store(const std::string& model, const std::string& stamp, const Json& figures);
+  void store(const std::string& model, const std::string& stamp, const Json& data_stamps,
+             const Json& figures);
 
  private:
   std::string path_;
@@ -32,5 +34,7 @@ class FolderRecord {
 
 // A file's size and time of change, or nothing for anything else.
 std::string stamp_of(const std::filesystem::path& file);
+// Those of several files, by absolute path.
+Json stamps_of(const std::vector<std::string>& files);
 
 }  // namespace onnxsat::cli

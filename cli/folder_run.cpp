@@ -105,10 +105,9 @@ std::string options_stamp(const std::vector<GivenOption>& options) {
 }
 
 std::string source_stamp(const ModelFiles& files) {
-  std::error_code ignored;
   // A model that is replaced by its result is known by the output's stamp.
-  const bool in_place = fs::equivalent(files.input, files.output, ignored);
-  return fmt::format("{} {}", in_place ? "" : stamp_of(files.input), stamp_of(files.sample));
+  return fmt::format("{} {}", files.is_in_place() ? "" : stamp_of(files.input),
+                     stamp_of(files.sample));
 }
 
 Json outcome_of(const Entry& entry, const runtime::IsolatedResult& result) {
@@ -169,6 +168,11 @@ ExitCode report(const std::vector<Entry>& entries, Console& console) {
 
 }  // namespace
 
+bool ModelFiles::is_in_place() const {
+  std::error_code ignored;
+  return fs::equivalent(input, output, ignored);
+}
+
 ExitCode run_over_folder(const FolderRun& run, Console& console) {
   std::vector<Entry> entries = find_models(run.input, run.output, console);
   require_no_overlap(entries);
@@ -202,23 +206,22 @@ ExitCode run_over_folder(const FolderRun& run, Console& console) {
     console.progress(fmt::format("{} of {} models done", ended, pending.size()));
   };
   show_progress();
-  runtime::run_each_isolated(pending.size(), run.jobs, work,
-                             [&](std::size_t job, const runtime::IsolatedResult& result) {
-                               Entry& entry = *pending[job];
-                               entry.outcome = outcome_of(entry, result);
-                               if (result.crash.empty()) {
-                                 const Json whole = Json::parse(result.answer);
-                                 for (const Json& dim : whole["dims"])
-                                   unused_dims.erase(dim.get<std::string>());
-                               }
-                               if (entry.outcome.contains("error")) {
-                                 console.error(entry.outcome["error"].get<std::string>());
-                               } else {
-                                 record.store(entry.name, stamp(entry), entry.outcome);
-                               }
-                               ++ended;
-                               show_progress();
-                             });
+  runtime::run_each_isolated(
+      pending.size(), run.jobs, work, [&](std::size_t job, const runtime::IsolatedResult& result) {
+        Entry& entry = *pending[job];
+        entry.outcome = outcome_of(entry, result);
+        if (result.crash.empty()) {
+          const Json whole = Json::parse(result.answer);
+          for (const Json& dim : whole["dims"]) unused_dims.erase(dim.get<std::string>());
+        }
+        if (entry.outcome.contains("error")) {
+          console.error(entry.outcome["error"].get<std::string>());
+        } else {
+          record.store(entry.name, stamp(entry), Json::parse(result.answer)["data"], entry.outcome);
+        }
+        ++ended;
+        show_progress();
+      });
   if (pending.size() == entries.size()) {
     for (const std::string& dim : unused_dims)
       console.warn(fmt::format("--dim: no model has a dynamic dimension '{}'", io::printable(dim)));

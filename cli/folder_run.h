@@ -15,6 +15,8 @@ struct ModelFiles {
   std::string output;
   // The .npz file beside the model, if there is one.
   std::string sample;
+
+  [[nodiscard]] bool is_in_place() const;
 };
 
 struct FolderRun {
@@ -26,7 +28,7 @@ struct FolderRun {
   // The names given to --dim.
   std::vector<std::string> dims;
   // Called in a process of its own for each model. Gives the command's JSON, with the `dims` that
-  // the model has, or throws.
+  // the model has and the stamps of the external `data` read and written, or throws.
   std::function<Json(const ModelFiles&, Console&)> optimize;
 };
 

@@ -9,6 +9,7 @@
 
 #include "cli/commands.h"
 #include "cli/explain_options.h"
+#include "cli/folder_record.h"
 #include "cli/folder_run.h"
 #include "cli/shared_options.h"
 #include "cli/summary.h"
@@ -98,8 +99,12 @@ class Optimize : public Command {
       verify::InputHints hints = verify::applicable_hints(model.graph, dims);
       if (!files.sample.empty()) hints.inputs = runtime::read_npz(files.sample);
       const auto used = std::views::keys(hints.dims) | std::ranges::to<std::vector>();
+      // A model that is replaced by its result no longer needs its old data.
+      const Json data =
+          files.is_in_place() ? Json::object() : stamps_of(frontend::data_files_of(model));
       Json result = optimize(files, std::move(model), std::move(hints), options, own_console);
       result["dims"] = used;
+      result["data"].update(data);
       return result;
     };
     return run_over_folder(run, console);
@@ -130,12 +135,14 @@ class Optimize : public Command {
     }
     const auto tuning = tune_ ? optimizer::tune(optimization, timed_on) : optimizer::Tuning{};
     const verify::CheckResult check = run_check(optimization, hints, console);
+    std::optional<std::string> data_file;
     if (check.status != verify::CheckStatus::failed)
-      frontend::write_model(optimization.output(), files.output);
+      data_file = frontend::write_model(optimization.output(), files.output);
     Json result = summary_json(optimization, check);
     if (tune_)
       result["tuning"] = {{"ratios", tuning.ratios},
                           {"kept", tuning.kept ? Json(*tuning.kept) : Json()}};
+    if (is_folder_ && data_file) result["data"] = stamps_of({*data_file});
     // The table sums up.
     if (is_folder_) return result;
 

@@ -300,23 +300,26 @@ Model deserialize(std::string bytes, const std::string& name) {
                  [&] { return decode_binary(io::share(std::move(bytes)), proto::fetch_nothing); });
 }
 
-void write_model(const Model& model, const std::string& path) {
-  in_file(path, [&] {
+std::optional<std::string> write_model(const Model& model, const std::string& path) {
+  return in_file(path, [&]() -> std::optional<std::string> {
     if (is_text_name(path)) {
       io::write_file(path, to_text(model));
-      return;
+      return std::nullopt;
     }
     const Origin origin = Origin::of(model);
     std::error_code ignored;
     const bool is_device = fs::is_other(path, ignored);
+    std::optional<std::string> data_file;
     std::vector<std::string> kept;
     if (entry_path(path) != origin.path) kept = origin.data_files;
     if ((!origin.data_files.empty() && !is_device) || !write_in_one_file(model, path)) {
       if (is_device)
         throw Error("", "the model needs a data file, so it must go to a regular file");
-      if (const auto data_file = write_with_data_file(model, path)) kept.push_back(*data_file);
+      data_file = write_with_data_file(model, path);
+      if (data_file) kept.push_back(*data_file);
     }
     if (!is_device) proto::remove_stale_data(path, kept);
+    return data_file;
   });
 }
 
@@ -333,6 +336,8 @@ std::int64_t file_size(const Model& model) {
 }
 
 std::int64_t size_on_disk(const Model& model) { return Origin::of(model).bytes; }
+
+std::vector<std::string> data_files_of(const Model& model) { return Origin::of(model).data_files; }
 
 Skeleton serialize_apart(const Model& model) {
   Skeleton skeleton;

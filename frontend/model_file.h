@@ -14,6 +14,7 @@
 // Everything here throws Error. Only opaque nodes can be written.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,8 +31,8 @@ tensor::Model parse_model(std::string_view text, const std::string& name = "<tex
 tensor::Model deserialize(std::string bytes, const std::string& name = "<bytes>");
 
 // Whole or not at all. Weights go to a data file beside it if the model was read with one, or is
-// too large for one protobuf.
-void write_model(const tensor::Model& model, const std::string& path);
+// too large for one protobuf; that file's path is returned.
+std::optional<std::string> write_model(const tensor::Model& model, const std::string& path);
 std::string to_text(const tensor::Model& model);
 std::string serialize(const tensor::Model& model);
 
@@ -39,6 +40,8 @@ std::string serialize(const tensor::Model& model);
 std::int64_t file_size(const tensor::Model& model);
 // The bytes of the files that the model was read from, external data included; 0 if it was not.
 std::int64_t size_on_disk(const tensor::Model& model);
+// The real paths of the external data that the model was read from.
+std::vector<std::string> data_files_of(const tensor::Model& model);
 
 // The binary form in which the main graph's large initializers are only declared, as external.
 struct Skeleton {

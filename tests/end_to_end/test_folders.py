@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import numpy as np
+import onnx
 import pytest
 
 from bench.program import PROGRAM
@@ -58,6 +59,28 @@ def test_a_model_is_done_again_when_anything_behind_it_changes(zoo):
     np.savez(zoo / "twice.inputs.npz", x=np.ones((3, 4), np.float32))
     assert statuses(zoo, out) == ["skipped", "optimized"]
     assert statuses(zoo, out, "--target=gpu") == ["optimized", "optimized"]
+
+
+def test_a_model_is_done_again_when_external_data_changes(tmp_path):
+    zoo, out = tmp_path / "zoo", tmp_path / "out"
+    zoo.mkdir()
+    path = save(
+        zoo / "m.onnx", "(float[2,64] x) => (float[2,64] y) { y = MatMul(x, w) }", w=(64, 64)
+    )
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    assert statuses(zoo, out) == ["optimized"]
+    assert statuses(zoo, out) == ["skipped"]
+
+    retrained = np.arange(64 * 64, dtype=np.float32).tobytes()
+    (zoo / "weights").write_bytes(retrained)
+    assert statuses(zoo, out) == ["optimized"]
+    assert onnx.load(out / "m.onnx").graph.initializer[0].raw_data == retrained
+
+    (written,) = out.glob("m.onnx?*")
+    written.unlink()
+    assert statuses(zoo, out) == ["optimized"]
+    assert statuses(zoo, zoo) == ["optimized"]
+    assert statuses(zoo, zoo) == ["skipped"]
 
 
 def test_a_folder_may_be_replaced_in_place(zoo):
