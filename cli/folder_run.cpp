@@ -110,13 +110,12 @@ std::string source_stamp(const ModelFiles& files) {
                      stamp_of(files.sample));
 }
 
-Json outcome_of(const Entry& entry, const runtime::IsolatedResult& result) {
-  if (!result.crash.empty()) {
-    const std::string path = io::printable(entry.files.input);
-    return {{"status", "error"},
-            {"error", result.crash.starts_with(path) ? result.crash : path + ": " + result.crash}};
-  }
-  const Json whole = Json::parse(result.answer);
+Json outcome_of_crash(const Entry& entry, const std::string& crash) {
+  const std::string path = io::printable(entry.files.input);
+  return {{"status", "error"}, {"error", crash.starts_with(path) ? crash : path + ": " + crash}};
+}
+
+Json outcome_of_answer(const Entry& entry, const Json& whole) {
   if (whole["check"]["status"] == "failed") {
     return {{"status", "different"},
             {"error", optimizer::difference_message(entry.files.input, whole["check"]["message"])}};
@@ -209,16 +208,17 @@ ExitCode run_over_folder(const FolderRun& run, Console& console) {
   runtime::run_each_isolated(
       pending.size(), run.jobs, work, [&](std::size_t job, const runtime::IsolatedResult& result) {
         Entry& entry = *pending[job];
-        entry.outcome = outcome_of(entry, result);
         if (result.crash.empty()) {
           const Json whole = Json::parse(result.answer);
           for (const Json& dim : whole["dims"]) unused_dims.erase(dim.get<std::string>());
-        }
-        if (entry.outcome.contains("error")) {
-          console.error(entry.outcome["error"].get<std::string>());
+          entry.outcome = outcome_of_answer(entry, whole);
+          if (!entry.outcome.contains("error"))
+            record.store(entry.name, stamp(entry), whole["data"], entry.outcome);
         } else {
-          record.store(entry.name, stamp(entry), Json::parse(result.answer)["data"], entry.outcome);
+          entry.outcome = outcome_of_crash(entry, result.crash);
         }
+        if (entry.outcome.contains("error"))
+          console.error(entry.outcome["error"].get<std::string>());
         ++ended;
         show_progress();
       });
