@@ -20,6 +20,7 @@ dependencies:
   - fmt >=10
   - xxhash >=0.8
   - zlib
+  - libzip >=1.10
   # One major version, because each formats and warns a little differently.
   - clang-tools 22.*
   - clang-22  # The compiler headers that clang-tidy reads.
@@ -32,6 +33,7 @@ dependencies:
       - numpy>=2,<3
       - distributed>=2024.1
       - pytest>=8,<10
+      - pytest-xdist>=3.5,<4
       - ruff==0.17.*
       - mypy==2.5.*
       - patchelf>=0.17

@@ -9,8 +9,8 @@
 #include "optimizer/optimize.h"
 #include "optimizer/rule_set.h"
 #include "runtime/npz.h"
-#include "verify/guard_solver.h"
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
+#include "verify/smt/guard_solver.h"
 
 namespace onnxsat {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
-#include "cost/calibrate.h"
+#include "cost/measuring/calibrate.h"
 #include "io/file.h"
 #include "io/wording.h"
 

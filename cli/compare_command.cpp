@@ -41,7 +41,7 @@ struct Entry {
   std::function<std::optional<tensor::Model>()> model;
 };
 
-std::string ratio(double cost, double original) {
+std::string fine_ratio(double cost, double original) {
   return original > 0 ? fmt::format("{:.3f}x", cost / original) : "";
 }
 
@@ -82,9 +82,9 @@ std::string contenders_text(const std::vector<Contender>& contenders, double ori
   Rows rows = {headings({"", "modelled cost", "of the input"}), {"input", microseconds(original)}};
   for (const Contender& contender : contenders) {
     rows.push_back({io::printable(contender.name), microseconds(contender.cost),
-                    ratio(contender.cost, original)});
+                    fine_ratio(contender.cost, original)});
     if (!contender.measured) continue;
-    rows.back().push_back(ratio(*contender.measured, 1));
+    rows.back().push_back(fine_ratio(*contender.measured, 1));
     rows[0].resize(4, Console::styled("measured", Tone::heading));
   }
   return table(rows, "lrrr") + "\n";

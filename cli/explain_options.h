@@ -7,7 +7,7 @@
 
 #include "cli/command_line.h"
 #include "optimizer/optimize.h"
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
 
 namespace onnxsat::cli {
 

@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Entry {
+struct FolderEntry {
   // Its path within the folder.
   std::string name;
   ModelFiles files;
@@ -68,8 +68,9 @@ std::vector<fs::path> list_models(const fs::path& top, const fs::path& outputs, 
   return models;
 }
 
-std::vector<Entry> find_models(const fs::path& folder, const fs::path& outputs, Console& console) {
-  std::vector<Entry> entries;
+std::vector<FolderEntry> find_models(const fs::path& folder, const fs::path& outputs,
+                                     Console& console) {
+  std::vector<FolderEntry> entries;
   std::error_code ignored;
   for (const fs::path& path : list_models(folder, outputs, console)) {
     const fs::path name = path.lexically_relative(folder);
@@ -77,16 +78,16 @@ std::vector<Entry> find_models(const fs::path& folder, const fs::path& outputs, 
     entries.push_back({name, {path, outputs / name, fs::exists(sample, ignored) ? sample : ""}});
   }
   if (entries.empty()) throw Error(folder, "the folder has no .onnx or .onnxtxt file");
-  std::ranges::sort(entries, {}, &Entry::name);
+  std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;
 }
 
-void require_no_overlap(const std::vector<Entry>& entries) {
+void require_no_overlap(const std::vector<FolderEntry>& entries) {
   std::error_code ignored;
-  std::map<fs::path, const Entry*> inputs;
-  for (const Entry& entry : entries)
+  std::map<fs::path, const FolderEntry*> inputs;
+  for (const FolderEntry& entry : entries)
     inputs[fs::weakly_canonical(entry.files.input, ignored)] = &entry;
-  for (const Entry& entry : entries) {
+  for (const FolderEntry& entry : entries) {
     const fs::path output = fs::weakly_canonical(entry.files.output, ignored);
     const auto found = inputs.find(output);
     if (found != inputs.end() && output != fs::weakly_canonical(entry.files.input, ignored)) {
@@ -110,12 +111,12 @@ std::string source_stamp(const ModelFiles& files) {
                      stamp_of(files.sample));
 }
 
-Json outcome_of_crash(const Entry& entry, const std::string& crash) {
+Json outcome_of_crash(const FolderEntry& entry, const std::string& crash) {
   const std::string path = io::printable(entry.files.input);
   return {{"status", "error"}, {"error", crash.starts_with(path) ? crash : path + ": " + crash}};
 }
 
-Json outcome_of_answer(const Entry& entry, const Json& whole) {
+Json outcome_of_answer(const FolderEntry& entry, const Json& whole) {
   if (whole["check"]["status"] == "failed") {
     return {{"status", "different"},
             {"error", optimizer::difference_message(entry.files.input, whole["check"]["message"])}};
@@ -127,7 +128,7 @@ Json outcome_of_answer(const Entry& entry, const Json& whole) {
   return outcome;
 }
 
-std::vector<std::string> row_of(const Entry& entry) {
+std::vector<std::string> row_of(const FolderEntry& entry) {
   const Json& outcome = entry.outcome;
   const std::string status = outcome["status"];
   if (outcome.contains("error"))
@@ -145,12 +146,12 @@ std::vector<std::string> row_of(const Entry& entry) {
       io::printable(outcome["check"]["status"].get<std::string>())};
 }
 
-ExitCode report(const std::vector<Entry>& entries, Console& console) {
+ExitCode report(const std::vector<FolderEntry>& entries, Console& console) {
   std::vector<std::vector<std::string>> rows = {
       {"model", "status", "operators", "size", "modelled cost", "check"}};
   std::map<std::string, int> counts;
   Json models = Json::array();
-  for (const Entry& entry : entries) {
+  for (const FolderEntry& entry : entries) {
     rows.push_back(row_of(entry));
     ++counts[entry.outcome["status"]];
     models.push_back({{"model", entry.name}});
@@ -173,17 +174,17 @@ bool ModelFiles::is_in_place() const {
 }
 
 ExitCode run_over_folder(const FolderRun& run, Console& console) {
-  std::vector<Entry> entries = find_models(run.input, run.output, console);
+  std::vector<FolderEntry> entries = find_models(run.input, run.output, console);
   require_no_overlap(entries);
   make_folder(run.output);
   FolderRecord record(run.output);
   std::set<std::string> unused_dims(run.dims.begin(), run.dims.end());
   const std::string options = options_stamp(run.options);
-  const auto stamp = [&](const Entry& entry) {
+  const auto stamp = [&](const FolderEntry& entry) {
     return fmt::format("{} {} {}", options, entry.source_stamp, stamp_of(entry.files.output));
   };
-  std::vector<Entry*> pending;
-  for (Entry& entry : entries) {
+  std::vector<FolderEntry*> pending;
+  for (FolderEntry& entry : entries) {
     entry.source_stamp = source_stamp(entry.files);
     if (const auto figures = record.find(entry.name, stamp(entry))) {
       entry.outcome = *figures;
@@ -207,7 +208,7 @@ ExitCode run_over_folder(const FolderRun& run, Console& console) {
   show_progress();
   runtime::run_each_isolated(
       pending.size(), run.jobs, work, [&](std::size_t job, const runtime::IsolatedResult& result) {
-        Entry& entry = *pending[job];
+        FolderEntry& entry = *pending[job];
         if (result.crash.empty()) {
           const Json whole = Json::parse(result.answer);
           for (const Json& dim : whole["dims"]) unused_dims.erase(dim.get<std::string>());

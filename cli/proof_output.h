@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/command_line.h"
-#include "verify/prove.h"
+#include "verify/proof/prove.h"
 
 namespace onnxsat::cli {
 

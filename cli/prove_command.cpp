@@ -7,7 +7,7 @@
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/file.h"
-#include "verify/pair.h"
+#include "verify/proof/pair.h"
 
 namespace onnxsat::cli {
 namespace {

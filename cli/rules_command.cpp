@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "io/wording.h"
-#include "rules/rule.h"
+#include "rules/language/rule.h"
 
 namespace onnxsat::cli {
 namespace {

@@ -8,11 +8,11 @@
 #include <ranges>
 #include <utility>
 
-#include "cost/timer.h"
+#include "cost/measuring/timer.h"
 #include "frontend/model_file.h"
 #include "io/wording.h"
 #include "runtime/npz.h"
-#include "verify/rule_proof.h"
+#include "verify/proof/rule_proof.h"
 
 namespace onnxsat::cli {
 namespace {

@@ -10,8 +10,8 @@
 #include "cli/command_line.h"
 #include "optimizer/options.h"
 #include "optimizer/rule_set.h"
-#include "verify/guard_solver.h"
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
+#include "verify/smt/guard_solver.h"
 
 namespace onnxsat::cli {
 

@@ -16,7 +16,7 @@ using optimizer::Figures;
 using optimizer::Optimization;
 using Rows = std::vector<std::vector<std::string>>;
 
-constexpr std::size_t kOperatorsShown = 10;
+constexpr std::size_t kChangesShown = 10;
 constexpr std::size_t kLineWidth = 100;
 // A smaller modelled gain does not show in a measurement.
 constexpr double kNoticeableGain = 0.01;
@@ -38,8 +38,8 @@ Rows operator_rows(const Figures& before, const Figures& after) {
   std::ranges::sort(changed);
   Rows rows;
   for (const auto& [change, name] : changed) {
-    if (rows.size() == kOperatorsShown) {
-      rows.push_back({fmt::format("  ({} more)", changed.size() - kOperatorsShown)});
+    if (rows.size() == kChangesShown) {
+      rows.push_back({fmt::format("  ({} more)", changed.size() - kChangesShown)});
       break;
     }
     rows.push_back({"  " + io::printable(name), fmt::to_string(counts[name].first),

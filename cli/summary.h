@@ -6,7 +6,7 @@
 
 #include "cli/console.h"
 #include "optimizer/optimize.h"
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
 
 namespace onnxsat::cli {
 

@@ -9,7 +9,7 @@
 #include "cli/proof_output.h"
 #include "io/file.h"
 #include "io/wording.h"
-#include "verify/rule_proof.h"
+#include "verify/proof/rule_proof.h"
 
 namespace onnxsat::cli {
 namespace {

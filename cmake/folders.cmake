@@ -1,7 +1,11 @@
 option(ONNXSAT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(ONNXSAT_HOT_FLAGS "" CACHE STRING "Further flags for the folders that hold inner loops")
 
 function(onnxsat_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  # GCC takes the files of a unit for headers, and sees unset members in the copy of a variant.
+  target_compile_options(${target} PRIVATE
+                         "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-maybe-uninitialized>")
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${ONNXSAT_WARNINGS_AS_ERRORS})
 endfunction()
 
@@ -14,16 +18,34 @@ function(onnxsat_include_root target name)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
 endfunction()
 
+# Compiles the sources of each directory as one unit. Nearly all of a file's time goes to the standard
+# library's headers and templates, which a unit reads and optimizes once; clang-tidy and the
+# sanitizers' build gain alike. So names that are private to a file must differ within a directory.
+function(onnxsat_compile_by_directory target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH directory)
+    cmake_path(RELATIVE_PATH directory BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${directory} unit)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
+  endforeach()
+endfunction()
+
 # Makes the current folder the library onnxsat_<name>.
 #   USES     folders of ours that its headers include
 #   PRIVATE  outside libraries, which its headers must not include
+#   HOT      it holds inner loops, which are worth the compiler's time
 function(onnxsat_folder name)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG HOT "" "USES;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(onnxsat_${name} STATIC ${sources})
+  onnxsat_compile_by_directory(onnxsat_${name} ${sources})
   onnxsat_include_root(onnxsat_${name} ${name})
   list(TRANSFORM ARG_USES PREPEND onnxsat_)
   target_link_libraries(onnxsat_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+  if(ARG_HOT)
+    target_compile_options(onnxsat_${name} PRIVATE ${ONNXSAT_HOT_FLAGS})
+  endif()
   onnxsat_warnings(onnxsat_${name})
 endfunction()

@@ -1,1 +1,1 @@
-onnxsat_folder(egraph)
+onnxsat_folder(egraph HOT)

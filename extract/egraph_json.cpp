@@ -23,7 +23,6 @@ using Json = nlohmann::json;
 
 // Deeper than any e-graph file, and shallow enough for the library's recursive functions.
 constexpr std::size_t kMaxNesting = 64;
-constexpr double kLargestCost = 1e100;
 
 std::string in_quotes(std::string_view name) { return fmt::format("'{}'", io::printable(name)); }
 

@@ -21,7 +21,6 @@
 namespace onnxsat::extract {
 namespace {
 
-constexpr double kLargestCost = 1e100;
 constexpr std::int64_t kMostBytes = std::int64_t{1} << 60;
 constexpr int kMaxPrices = 10;
 constexpr double kRounding = 1e-9;

@@ -13,6 +13,8 @@ using NodeId = std::uint32_t;
 
 inline constexpr NodeId kNoNode = std::numeric_limits<NodeId>::max();
 inline constexpr double kUnusable = std::numeric_limits<double>::infinity();
+// Of a node that can be used, so that sums of costs stay finite.
+constexpr double kLargestCost = 1e100;
 
 // One way to compute a class. A chosen node is paid for once, however many others use its class.
 struct Node {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cost/observed_sizes.h"
+#include "cost/measuring/observed_sizes.h"
 
 #include "frontend/model_file.h"
 #include "frontend/schema.h"

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "cost/estimate.h"
+#include "cost/model/estimate.h"
 #include "optimizer/search.h"
 
 namespace onnxsat::optimizer {

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "cost/select.h"
+#include "cost/selection/select.h"
 #include "frontend/lower.h"
 #include "frontend/normalize.h"
-#include "rules/guard_oracle.h"
-#include "rules/rule.h"
+#include "rules/language/rule.h"
+#include "rules/saturation/guard_oracle.h"
 #include "runtime/session.h"
 
 namespace onnxsat::optimizer {

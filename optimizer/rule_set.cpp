@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cost/profile.h"
+#include "cost/target/profile.h"
 #include "frontend/schema.h"
 #include "io/wording.h"
 

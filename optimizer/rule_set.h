@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "optimizer/options.h"
-#include "rules/rule.h"
+#include "rules/language/rule.h"
 
 namespace onnxsat::optimizer {
 

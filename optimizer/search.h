@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "optimizer/options.h"
-#include "rules/snapshot.h"
+#include "rules/saturation/snapshot.h"
 
 namespace onnxsat::optimizer {
 

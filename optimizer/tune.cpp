@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cost/calibrate.h"
+#include "cost/measuring/calibrate.h"
 
 namespace onnxsat::optimizer {
 namespace {

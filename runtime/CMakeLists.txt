@@ -3,5 +3,5 @@ find_package(onnxruntime REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-onnxsat_folder(runtime USES frontend tensor io
+onnxsat_folder(runtime HOT USES frontend tensor io
                PRIVATE onnxruntime::onnxruntime nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

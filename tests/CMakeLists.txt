@@ -15,6 +15,7 @@ foreach(folder ${folders})
     list(TRANSFORM uses PREPEND onnxsat_)
   endif()
   add_executable(${folder}_tests ${sources})
+  onnxsat_compile_by_directory(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE onnxsat_${folder} ${uses} GTest::gmock_main)
   target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   # Tests spend far longer in the compiler than in their own code.

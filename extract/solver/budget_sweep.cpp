@@ -21,7 +21,7 @@
 namespace onnxsat::extract {
 namespace {
 
-constexpr std::size_t kFewStates = 4;
+constexpr std::size_t kFewBudgetStates = 4;
 // One absorption may use this share of the tolerance.
 constexpr std::int64_t kAbsorptions = 8;
 // Whole numbers below this are exact as doubles.
@@ -89,7 +89,7 @@ void drop_dominated(Front& front, const Front& others, const Load& extra, bool s
   front.resize(count);
 }
 
-struct State {
+struct BudgetState {
   SlotSet awaited;
   Front front;
   double lightest = kUnusable;  // the least true weight of a label
@@ -113,7 +113,7 @@ class BudgetSweep {
       extras_.forget();
       for (const ClassId id : component) {
         if (!is_root[id]) continue;
-        for (State& state : states_) state.awaited.add(live_.slot(id));
+        for (BudgetState& state : states_) state.awaited.add(live_.slot(id));
       }
       if (is_worth_comparing(component)) {
         cross(component);
@@ -148,35 +148,35 @@ class BudgetSweep {
     if (component.size() > 1 || std::ranges::contains(plan_.edges[component[0]], component[0])) {
       return true;
     }
-    return states_.size() <= kFewStates || 2 * states_.size() > 3 * compared_;
+    return states_.size() <= kFewBudgetStates || 2 * states_.size() > 3 * compared_;
   }
 
   void step_over(const std::vector<ClassId>& component) {
-    std::vector<State> next;
-    for (State& state : std::exchange(states_, {})) {
+    std::vector<BudgetState> next;
+    for (BudgetState& state : std::exchange(states_, {})) {
       if (!state.awaited.has(live_.slot(component[0]))) {
         next.push_back(std::move(state));
         continue;
       }
-      for (State& child : successors(state, component)) next.push_back(std::move(child));
+      for (BudgetState& child : successors(state, component)) next.push_back(std::move(child));
     }
     steps_ -= 20 * std::ssize(next);
-    std::ranges::stable_sort(next, {}, &State::awaited);
-    for (State& state : next) {
+    std::ranges::stable_sort(next, {}, &BudgetState::awaited);
+    for (BudgetState& state : next) {
       if (states_.empty() || states_.back().awaited != state.awaited) {
         states_.push_back(std::move(state));
         continue;
       }
-      State& known = states_.back();
+      BudgetState& known = states_.back();
       join(known, state);
       drop_heavy(known.front, known.lightest + search_.slack);
       thin(known.front);
     }
-    std::erase_if(states_, [](const State& state) { return state.front.empty(); });
+    std::erase_if(states_, [](const BudgetState& state) { return state.front.empty(); });
     compared_ = std::min(compared_, states_.size());
   }
 
-  void join(State& state, const State& other) {
+  void join(BudgetState& state, const BudgetState& other) {
     steps_ -= 2 * std::ssize(state.front) + 2 * std::ssize(other.front);
     state.front = merge(state.front, other.front);
     state.lightest = std::min(state.lightest, other.lightest);
@@ -185,25 +185,25 @@ class BudgetSweep {
   // Steps until no state awaits a class of the component. Light states go first, as they are the
   // likeliest to dominate. A set of classes may come up again, with the labels that it got since.
   void cross(const std::vector<ClassId>& component) {
-    for (State& state : std::exchange(states_, {})) reach(std::move(state));
-    std::vector<State> settled;
+    for (BudgetState& state : std::exchange(states_, {})) reach(std::move(state));
+    std::vector<BudgetState> settled;
     while (!queue_.empty() && steps_ >= 0) {
       const SlotSet awaited = queue_.extract(queue_.begin()).value().second;
-      State state = std::move(reached_.extract(awaited).mapped());
+      BudgetState state = std::move(reached_.extract(awaited).mapped());
       prune(state, settled);
       if (state.front.empty()) continue;
       thin(state.front);
-      for (State& next : successors(state, component)) reach(std::move(next));
+      for (BudgetState& next : successors(state, component)) reach(std::move(next));
       settled.push_back(std::move(state));
     }
-    for (State& state : settled) {
+    for (BudgetState& state : settled) {
       const auto is_awaited = [&](ClassId id) { return state.awaited.has(live_.slot(id)); };
       if (std::ranges::none_of(component, is_awaited)) states_.push_back(std::move(state));
     }
   }
 
-  void reach(State state) {
-    State& known = reached_[state.awaited];
+  void reach(BudgetState state) {
+    BudgetState& known = reached_[state.awaited];
     steps_ -= 100;
     if (!known.front.empty()) {
       queue_.erase({known.lightest, known.awaited});
@@ -213,8 +213,9 @@ class BudgetSweep {
     known = std::move(state);
   }
 
-  std::vector<State> successors(const State& state, const std::vector<ClassId>& component) {
-    std::vector<State> result;
+  std::vector<BudgetState> successors(const BudgetState& state,
+                                      const std::vector<ClassId>& component) {
+    std::vector<BudgetState> result;
     std::vector<std::uint32_t> places;
     for (const ClassId id : component) {
       if (!state.awaited.has(live_.slot(id))) continue;
@@ -224,8 +225,8 @@ class BudgetSweep {
       }
       for (const NodeId member : graph_.members[id]) {
         const Price& price = graph_.nodes[member].price;
-        State next{live_.after(state.awaited, graph_.nodes[member]), state.front,
-                   state.lightest + weight(price.ticks, price.bytes)};
+        BudgetState next{live_.after(state.awaited, graph_.nodes[member]), state.front,
+                         state.lightest + weight(price.ticks, price.bytes)};
         for (std::size_t i = 0; i < places.size(); ++i) {
           next.front[i].bytes += price.bytes;
           next.front[i].ticks += price.ticks;
@@ -252,11 +253,11 @@ class BudgetSweep {
     return heaviest;
   }
 
-  void prune(State& state, const std::vector<State>& others) {
+  void prune(BudgetState& state, const std::vector<BudgetState>& others) {
     double limit = state.lightest + search_.slack;
     double heaviest = drop_heavy(state.front, limit);
     if (!others.empty()) steps_ -= extras_.estimate(state.awaited);
-    for (const State& other : others) {
+    for (const BudgetState& other : others) {
       steps_ -= 4;
       // A label that dominates another is no heavier, unless thinning has made it seem so.
       const double room = heaviest - other.lightest + static_cast<double>(search_.tolerance) + 1;
@@ -294,7 +295,7 @@ class BudgetSweep {
   [[nodiscard]] BudgetAnswer answer() const {
     BudgetAnswer answer{.bound = std::numeric_limits<std::int64_t>::max()};
     const Label* best = nullptr;
-    for (const State& state : states_) {
+    for (const BudgetState& state : states_) {
       for (const Label& label : state.front) {
         answer.bound = std::min(answer.bound, label.ticks);
         if (best == nullptr || label.ticks + label.excess < best->ticks + best->excess) {
@@ -313,9 +314,9 @@ class BudgetSweep {
   LiveClasses live_;
   Extras<Load> extras_;
   Trail trail_;
-  std::vector<State> states_;
+  std::vector<BudgetState> states_;
   std::size_t compared_ = 0;  // the fewest states since they were last compared
-  std::map<SlotSet, State> reached_;
+  std::map<SlotSet, BudgetState> reached_;
   std::set<std::pair<double, SlotSet>> queue_;  // the reached states, lightest first
 };
 

@@ -17,8 +17,8 @@ namespace onnxsat::extract {
 namespace {
 
 constexpr int kMaxPasses = 12;
-constexpr double kStepsPerEdge = 150;
-constexpr double kLeastSteps = 2e5;
+constexpr double kGreedyStepsPerEdge = 150;
+constexpr double kLeastGreedySteps = 2e5;
 constexpr std::size_t kMaxNewClasses = 400;
 constexpr std::size_t kMaxFollowers = 400;
 
@@ -29,8 +29,8 @@ class LocalSearch {
         limits_(limits),
         component_(strong_components(graph.class_edges()).of),
         seen_(graph.class_count()),
-        steps_left_(
-            limits.scaled(kLeastSteps + kStepsPerEdge * static_cast<double>(graph.size()))) {}
+        steps_left_(limits.scaled(kLeastGreedySteps +
+                                  kGreedyStepsPerEdge * static_cast<double>(graph.size()))) {}
 
   Solution run(Solution solution) {
     const std::vector<double> weights = graph_.weights();

@@ -39,7 +39,7 @@ constexpr double kChecksPerRestart = 20;
 constexpr double kLeastSize = 1000;
 // Without a time limit, a large graph is left at this gap.
 constexpr double kCloseEnough = 5e-4;
-constexpr std::size_t kLargeGraph = 3000;
+constexpr std::size_t kLargeProgram = 3000;
 
 class IntegerProgram {
  public:
@@ -72,7 +72,7 @@ class IntegerProgram {
  private:
   [[nodiscard]] bool done() const {
     if (progress_.solved() || limits_.expired()) return true;
-    return !limits_.timed() && size_ > kLargeGraph && progress_.gap() <= kCloseEnough;
+    return !limits_.timed() && size_ > kLargeProgram && progress_.gap() <= kCloseEnough;
   }
 
   // Whether the relaxation is so much weaker than a bound from elsewhere that branching within the

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "frontend/lower.h"
+#include "frontend/normal/sizes.h"
 #include "tensor/operator.h"
 
 namespace onnxsat::frontend {
@@ -32,8 +33,6 @@ using tensor::ValueId;
 constexpr std::int64_t kTrackedElements = 64;
 constexpr std::int64_t kComputedElements = 1024;
 constexpr int kTrackedTermSize = 200;
-// A larger term takes more nodes to compute from the inputs than to read off a nearby tensor.
-constexpr int kCheapTermSize = 7;
 
 bool has_at_most(const TensorType& type, std::int64_t elements) {
   return static_count(type).value_or(INT64_MAX) <= elements;

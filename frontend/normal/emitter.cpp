@@ -24,8 +24,6 @@ using tensor::ValueId;
 
 enum Place : std::uint8_t { kInputs, kOperands, kEarlier };
 
-// A larger term is read from an operand's shape if it can be, which takes two nodes.
-constexpr int kCheapTermSize = 7;
 constexpr std::int64_t kLargestOffset = std::int64_t{1} << 32;
 
 // Whether ONNX Runtime lacks a kernel that the standard allows, for a type that it mostly has them

@@ -11,6 +11,9 @@
 
 namespace onnxsat::frontend {
 
+// A larger term takes more nodes to compute from the inputs than to read off a nearby tensor.
+constexpr int kCheapTermSize = 7;
+
 // Terms that are the size of some tensor, and so at least 0 whatever their bounds say.
 using KnownSizes = std::unordered_set<tensor::Term>;
 bool is_nonnegative(tensor::Term term, const KnownSizes& known);

@@ -37,7 +37,8 @@ Translator translator_of(const std::string& type) {
   if (const Translator found = arithmetic_translator(type)) return found;
   const tensor::Operator* definition = tensor::find_operator(type);
   if (definition == nullptr) return nullptr;
-  return definition->attribute("strides") != nullptr ? windowed : as_in_table;
+  return definition->attribute("strides") != nullptr ? translation::windowed
+                                                     : translation::as_in_table;
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t kHashDigits = 16;
 constexpr std::string_view kSuffix = ".data";
 
-[[noreturn]] void refuse(const std::string& location, std::string_view cause) {
+[[noreturn]] void refuse_location(const std::string& location, std::string_view cause) {
   throw Error("", fmt::format("its data file '{}' {}", io::printable(location), cause));
 }
 
@@ -33,20 +33,20 @@ bool is_within(const fs::path& file, const fs::path& folder) {
 }  // namespace
 
 fs::path DataReader::resolve(const std::string& location) const {
-  if (location.empty() || location.contains('\0')) refuse(location, "has no valid name");
+  if (location.empty() || location.contains('\0')) refuse_location(location, "has no valid name");
   const fs::path relative = fs::path(location).lexically_normal();
   if (relative.is_absolute() || *relative.begin() == "..") {
-    refuse(location, "lies outside the model's folder");
+    refuse_location(location, "lies outside the model's folder");
   }
   std::error_code failure;
   fs::path real = fs::canonical(folder_of(model_) / relative, failure);
-  if (failure) refuse(location, "cannot be read: " + failure.message());
+  if (failure) refuse_location(location, "cannot be read: " + failure.message());
   // In a Hugging Face cache, the model and its data are both links into one other folder.
   if (!is_within(real, fs::canonical(folder_of(model_), failure)) &&
       real.parent_path() != fs::canonical(model_, failure).parent_path()) {
-    refuse(location, "is a link that leads outside the model's folder");
+    refuse_location(location, "is a link that leads outside the model's folder");
   }
-  if (!fs::is_regular_file(real, failure)) refuse(location, "is not a regular file");
+  if (!fs::is_regular_file(real, failure)) refuse_location(location, "is not a regular file");
   return real;
 }
 
@@ -60,11 +60,12 @@ io::SharedBytes DataReader::read(const std::string& location, std::uint64_t offs
   }
   const std::size_t size = file->bytes.size();
   if (size < 1024 && file->bytes.starts_with("version https://git-lfs")) {
-    refuse(location, "is a Git LFS pointer; fetch the data with 'git lfs pull'");
+    refuse_location(location, "is a Git LFS pointer; fetch the data with 'git lfs pull'");
   }
   if (offset > size || length.value_or(0) > size - offset) {
-    refuse(location, fmt::format("is too short: it has {} bytes, but {} are needed at offset {}",
-                                 size, length.value_or(0), offset));
+    refuse_location(
+        location, fmt::format("is too short: it has {} bytes, but {} are needed at offset {}", size,
+                              length.value_or(0), offset));
   }
   return {file->bytes.substr(offset, length.value_or(size)), file->owner};
 }

@@ -30,7 +30,7 @@ constexpr std::int64_t kDefaultWork = 1'600'000;
 // Tuning one pipeline stops after this much.
 constexpr std::int64_t kTuningWork = 500'000;
 // Costs that differ by less are a tie.
-constexpr double kSameCost = 1 + 1e-6;
+constexpr double kTie = 1 + 1e-6;
 
 // A saturation that stopped early cannot tell which groups would never match.
 Order groups_that_match(const Optimization& optimization) {
@@ -158,7 +158,7 @@ void Comparison::tune(Policy start, int rounds) {
     std::vector<Policy> policies = tuned.policies;
     policies[i] = start == Policy::always ? Policy::either : Policy::always;
     const Passes::State result = passes_->run(tuned.passes, policies, rounds);
-    if (passes_->cost(result) * kSameCost >= tuned.cost) continue;
+    if (passes_->cost(result) * kTie >= tuned.cost) continue;
     tuned.policies = std::move(policies);
     tuned.result = result;
     tuned.cost = passes_->cost(result);
@@ -184,9 +184,9 @@ const Pipeline& Comparison::best() const {
       pipelines_, [&](const Pipeline& pipeline) { return pipeline.cost <= least * (1 + 1e-12); });
 }
 
-bool Comparison::saturation_wins() const { return saturation_cost() * kSameCost < best().cost; }
+bool Comparison::saturation_wins() const { return saturation_cost() * kTie < best().cost; }
 
-bool Comparison::saturation_loses() const { return saturation_cost() > best().cost * kSameCost; }
+bool Comparison::saturation_loses() const { return saturation_cost() > best().cost * kTie; }
 
 std::vector<double> Comparison::costs(Policy policy) const {
   std::vector<double> found;

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "rules/snapshot.h"
+#include "rules/saturation/snapshot.h"
 
 namespace onnxsat::optimizer {
 

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "rules/saturator.h"
+#include "rules/saturation/saturator.h"
 
 namespace onnxsat::optimizer {
 

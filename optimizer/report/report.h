@@ -8,7 +8,7 @@
 
 #include "optimizer/compare/comparison.h"
 #include "optimizer/explain/rule_table.h"
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
 
 namespace onnxsat::optimizer {
 

@@ -85,6 +85,8 @@ Terms joined(Terms front, const Terms& back) {
 
 Term within(Term position, Term size) { return at_most(0, position) && less(position, size); }
 
+Term function(std::string_view name, Term x) { return apply(name, Sort::real, {x}); }
+
 AttributeSpec real_attribute(std::string name, float fallback) {
   return {std::move(name), AttributeKind::real, real(fallback)};
 }

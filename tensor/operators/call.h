@@ -50,6 +50,8 @@ Terms part(const Terms& list, int begin, int end = -1);
 Terms joined(Terms front, const Terms& back);
 // Whether 0 <= position < size.
 Term within(Term position, Term size);
+// A function of the reals, such as "exp".
+Term function(std::string_view name, Term x);
 // A float attribute's default, rounded as ONNX stores it.
 AttributeSpec real_attribute(std::string name, float fallback);
 

@@ -26,8 +26,6 @@ SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine
           }};
 }
 
-Term function(std::string_view name, Term x) { return apply(name, Sort::real, {x}); }
-
 Operator unary(std::string name, const std::function<Term(const Op&, Term)>& formula,
                std::vector<AttributeSpec> attributes = {}) {
   return {std::move(name), {Role::data}, std::move(attributes), {"Unary"}, [=](Call& call) {

@@ -8,8 +8,6 @@
 namespace onnxsat::tensor {
 namespace {
 
-using enum AttributeKind;
-
 // A tensor that reads `source` at another index.
 SymbolicTensor view(const SymbolicTensor& source, Shape shape,
                     const std::function<Index(const Index&)>& where) {
@@ -247,6 +245,7 @@ SymbolicTensor define_range(Call& call) {
 }  // namespace
 
 void add_movement_operators(Table& table) {
+  using enum AttributeKind;
   const std::vector one = {Role::data};
   const AttributeSpec type{"type", element_type};
   const AttributeSpec shape{"shape", sizes};

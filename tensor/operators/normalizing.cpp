@@ -8,10 +8,7 @@
 namespace onnxsat::tensor {
 namespace {
 
-using enum AttributeKind;
 using Reduction = Term (*)(const Shape& extents, const SymbolicTensor::Formula& element);
-
-Term function(std::string_view name, Term x) { return apply(name, Sort::real, {x}); }
 
 Term mean(const Shape& extents, const SymbolicTensor::Formula& element) {
   return sum(extents, element) / product(extents);
@@ -47,7 +44,7 @@ Operator reduction(std::string name, Reduction reduce, bool on_integers) {
   };
   return {std::move(name),
           {Role::data},
-          {{"axes", axes}, {"keepdims", flag, Term(1)}},
+          {{"axes", AttributeKind::axes}, {"keepdims", AttributeKind::flag, Term(1)}},
           {"Reduce"},
           define};
 }
@@ -138,6 +135,7 @@ SymbolicTensor define_lrn(Call& call) {
 }  // namespace
 
 void add_normalizing_operators(Table& table) {
+  using enum AttributeKind;
   const auto data = [](int count) { return std::vector(count, Role::data); };
   const AttributeSpec last_axis{"axis", axis, Term(-1)};
   const AttributeSpec epsilon = real_attribute("epsilon", 1e-5F);

@@ -5,8 +5,6 @@
 namespace onnxsat::tensor {
 namespace {
 
-using enum AttributeKind;
-
 struct Window {
   // Whether a tap of the window at `output` falls on the input, and where.
   struct Tap {
@@ -185,6 +183,7 @@ SymbolicTensor define_global_average_pool(Call& call) {
 }
 
 std::vector<AttributeSpec> sliding(std::vector<AttributeSpec> own) {
+  using enum AttributeKind;
   own.insert(own.end(), {{"strides", spatial, Term(1)},
                          {"pads", spatial_pads, Term(0)},
                          {"dilations", spatial, Term(1)}});
@@ -194,6 +193,7 @@ std::vector<AttributeSpec> sliding(std::vector<AttributeSpec> own) {
 }  // namespace
 
 void add_window_operators(Table& table) {
+  using enum AttributeKind;
   const std::vector three(3, Role::data);
   const AttributeSpec group{"group", size, Term(1)};
   const AttributeSpec kernel{"kernel_shape", spatial};

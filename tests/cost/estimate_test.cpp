@@ -3,8 +3,8 @@
 #include <random>
 
 #include "cost/examples.h"
-#include "cost/observed_sizes.h"
-#include "cost/work.h"
+#include "cost/measuring/observed_sizes.h"
+#include "cost/target/work.h"
 
 namespace onnxsat::cost {
 namespace {

@@ -1,6 +1,6 @@
 #include "cost/examples.h"
 
-#include "cost/profile.h"
+#include "cost/target/profile.h"
 
 namespace onnxsat::cost {
 

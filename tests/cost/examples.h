@@ -4,10 +4,10 @@
 #include <set>
 #include <string>
 
-#include "cost/benchmarks.h"
-#include "cost/estimate.h"
-#include "cost/select.h"
-#include "cost/workload.h"
+#include "cost/measuring/benchmarks.h"
+#include "cost/model/estimate.h"
+#include "cost/selection/select.h"
+#include "cost/target/workload.h"
 #include "frontend/normalize.h"
 
 namespace onnxsat::cost {

@@ -1,4 +1,4 @@
-#include "cost/profile.h"
+#include "cost/target/profile.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "cost/examples.h"
-#include "cost/fit.h"
-#include "cost/timer.h"
-#include "cost/timing_cache.h"
+#include "cost/measuring/fit.h"
+#include "cost/measuring/timer.h"
+#include "cost/measuring/timing_cache.h"
 #include "io/error.h"
 #include "io/file.h"
 

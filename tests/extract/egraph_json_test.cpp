@@ -15,7 +15,7 @@ std::string with_node(const std::string& node) {
   return R"({"nodes": {"a": )" + node + R"(}, "root_eclasses": ["A"]})";
 }
 
-void expect_rejected(const std::string& text, const std::string& message) {
+void expect_text_rejected(const std::string& text, const std::string& message) {
   EXPECT_THAT([&] { parse_egraph(text, "g.json"); }, ThrowsMessage<Error>(HasSubstr(message)));
 }
 
@@ -49,32 +49,33 @@ TEST(EgraphJson, AWrittenProblemKeepsItsOptimum) {
 }
 
 TEST(EgraphJson, NamesThePlaceAndCauseOfASyntaxError) {
-  expect_rejected(" \r\n", "g.json: the file is empty");
-  expect_rejected("{\r\n \"nodes\": }", "g.json:2:11: not valid JSON");
-  expect_rejected(R"({"nodes": {)", "unexpected end of input");
-  expect_rejected(with_node(R"({"eclass": "A", "cost": 1e999})"), "number overflow");
-  expect_rejected(std::string(100000, '['), "nested too deeply");
-  expect_rejected(R"({"nodes": {"a": {}, "a": {}}})", "'a' appears twice");
+  expect_text_rejected(" \r\n", "g.json: the file is empty");
+  expect_text_rejected("{\r\n \"nodes\": }", "g.json:2:11: not valid JSON");
+  expect_text_rejected(R"({"nodes": {)", "unexpected end of input");
+  expect_text_rejected(with_node(R"({"eclass": "A", "cost": 1e999})"), "number overflow");
+  expect_text_rejected(std::string(100000, '['), "nested too deeply");
+  expect_text_rejected(R"({"nodes": {"a": {}, "a": {}}})", "'a' appears twice");
 }
 
 TEST(EgraphJson, SuggestsTheKeyThatWasMeant) {
-  expect_rejected(with_node(R"({"eclass": "A", "cots": 2})"),
-                  "g.json: node 'a': unknown key 'cots'; did you mean 'cost'?");
-  expect_rejected(with_node(R"({"eclass": "A", "childern": []})"), "did you mean 'children'?");
-  expect_rejected(R"({"nodes": {}, "root_eclass": []})", "did you mean 'root_eclasses'?");
+  expect_text_rejected(with_node(R"({"eclass": "A", "cots": 2})"),
+                       "g.json: node 'a': unknown key 'cots'; did you mean 'cost'?");
+  expect_text_rejected(with_node(R"({"eclass": "A", "childern": []})"), "did you mean 'children'?");
+  expect_text_rejected(R"({"nodes": {}, "root_eclass": []})", "did you mean 'root_eclasses'?");
 }
 
 TEST(EgraphJson, RejectsWhatIsNotAnEgraph) {
-  expect_rejected("[]", "an e-graph must be an object");
-  expect_rejected("{}", "'nodes' is missing");
-  expect_rejected(R"({"version": 2})", "'version' must be 1");
-  expect_rejected(R"({"nodes": {}, "root_eclasses": []})", "nothing to extract");
-  expect_rejected(with_node(R"({"eclass": "B"})"), "the root 'A' is the e-class of no node");
-  expect_rejected(with_node(R"({"eclass": 1})"), "'eclass' must be a string");
-  expect_rejected(with_node(R"({"eclass": "A", "cost": "1"})"), "'cost' must be a number");
-  expect_rejected(with_node(R"({"eclass": "A", "cost": -1})"), "must not be negative");
-  expect_rejected(with_node(R"({"eclass": "A", "children": ["b"]})"), "child 'b' is not a node");
-  expect_rejected(with_node(R"({"eclass": "A", "children": ["a"]})"), "root 'A' has a cycle");
+  expect_text_rejected("[]", "an e-graph must be an object");
+  expect_text_rejected("{}", "'nodes' is missing");
+  expect_text_rejected(R"({"version": 2})", "'version' must be 1");
+  expect_text_rejected(R"({"nodes": {}, "root_eclasses": []})", "nothing to extract");
+  expect_text_rejected(with_node(R"({"eclass": "B"})"), "the root 'A' is the e-class of no node");
+  expect_text_rejected(with_node(R"({"eclass": 1})"), "'eclass' must be a string");
+  expect_text_rejected(with_node(R"({"eclass": "A", "cost": "1"})"), "'cost' must be a number");
+  expect_text_rejected(with_node(R"({"eclass": "A", "cost": -1})"), "must not be negative");
+  expect_text_rejected(with_node(R"({"eclass": "A", "children": ["b"]})"),
+                       "child 'b' is not a node");
+  expect_text_rejected(with_node(R"({"eclass": "A", "children": ["a"]})"), "root 'A' has a cycle");
 }
 
 }  // namespace

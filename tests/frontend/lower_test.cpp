@@ -23,7 +23,7 @@ Model respelled(std::string_view graph, int opset = 17, const Dialect& dialect =
 }
 
 // Each operator with its integer constants.
-std::string outline(const Model& model) {
+std::string model_outline(const Model& model) {
   std::string text;
   for (const auto& node : model.graph.nodes) {
     text += (text.empty() ? "" : " ") + node.op.type;
@@ -41,15 +41,17 @@ std::string outline(const Model& model) {
 }
 
 TEST(Lower, WritesAComputedShapeAsAConstantWhereThatIsExact) {
-  EXPECT_EQ(outline(respelled(R"((float[B,S,12] x) => (float[?,?,?,?] y) <int64[2] rest = {-1, 4}> {
+  EXPECT_EQ(
+      model_outline(respelled(R"((float[B,S,12] x) => (float[?,?,?,?] y) <int64[2] rest = {-1, 4}> {
       lead = Shape<end = 2>(x)
       target = Concat<axis = 0>(lead, rest)
       y = Reshape(x, target) })")),
-            "Reshape[0, 0, 3, 4]");
+      "Reshape[0, 0, 3, 4]");
 }
 
 TEST(Lower, ComputesEachListOfSizesOnce) {
-  EXPECT_EQ(outline(respelled(R"((float[B,S] like, float[R,4] x) => (float[?,?,?] y, float[?,?,?] z)
+  EXPECT_EQ(
+      model_outline(respelled(R"((float[B,S] like, float[R,4] x) => (float[?,?,?] y, float[?,?,?] z)
     <int64[1] four = {4}> {
       s = Shape(like)
       a = Concat<axis = 0>(s, four)
@@ -57,11 +59,11 @@ TEST(Lower, ComputesEachListOfSizesOnce) {
       t = Shape(y)
       n = Neg(x)
       z = Reshape(n, t) })")),
-            "Shape Concat[4] Reshape Neg Reshape");
+      "Shape Concat[4] Reshape Neg Reshape");
 }
 
 TEST(Lower, RecoversTheConstantBoundsOfSlicesAndJoinsThem) {
-  EXPECT_EQ(outline(respelled(R"((float[N,M] x) => (float[?,?] y)
+  EXPECT_EQ(model_outline(respelled(R"((float[N,M] x) => (float[?,?] y)
     <int64[2] starts = {1, -3}, int64[2] ends = {-1, 9223372036854775807}> {
       y = Slice(x, starts, ends) })")),
             "Slice[1, -3][-1, 9223372036854775807][0, 1][1, 1]");
@@ -69,21 +71,21 @@ TEST(Lower, RecoversTheConstantBoundsOfSlicesAndJoinsThem) {
 
 TEST(Lower, JoinsSlicesIntoASplitOnlyIfTheyCoverTheAxis) {
   const auto halves = [](int size) {
-    return outline(respelled(fmt::format(R"((float[{}] x) => (float[2] a, float[3] b) {{
+    return model_outline(respelled(fmt::format(R"((float[{}] x) => (float[2] a, float[3] b) {{
       b = Slice<starts = [2], ends = [5]>(x)
       a = Slice<starts = [0], ends = [2]>(x) }})",
-                                         size),
-                             9));
+                                               size),
+                                   9));
   };
   EXPECT_EQ(halves(5), "Split");
   EXPECT_EQ(halves(6), "Slice Slice");
 }
 
 TEST(Lower, WritesOneEntryWithoutItsAxisAsAGather) {
-  EXPECT_EQ(outline(respelled(R"((float[N,5,3] x) => (float[N,3] y) {
+  EXPECT_EQ(model_outline(respelled(R"((float[N,5,3] x) => (float[N,3] y) {
       s = Slice<starts = [2], ends = [3], axes = [1]>(x)
       y = Squeeze<axes = [1]>(s) })",
-                              9)),
+                                    9)),
             "Gather[2]");
 }
 
@@ -114,7 +116,7 @@ TEST(Lower, StoresAWeightOfBothBranchesOnce) {
 
 TEST(Lower, ConvertsToAnotherOpsetOrNamesTheOperatorInTheWay) {
   const char* squeeze = "(float[1,3] x) => (float[3] y) { y = Squeeze<axes = [0]>(x) }";
-  EXPECT_EQ(outline(respelled(squeeze, 9, {18})), "Squeeze[0]");
+  EXPECT_EQ(model_outline(respelled(squeeze, 9, {18})), "Squeeze[0]");
   EXPECT_EQ(respelled(squeeze, 9, {18}).opsets.at(""), 18);
   EXPECT_THAT([] { respelled("(float[3,3] x) => (float[3,3] y) { y = Trilu(x) }", 17, {13}); },
               ::testing::ThrowsMessage<Error>(::testing::HasSubstr("Trilu")));

@@ -1,12 +1,12 @@
 // Any text is refused with an Error, or is a profile that gives a model a finite cost.
 
-#include "cost/profile.h"
+#include "cost/target/profile.h"
 
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
 
-#include "cost/estimate.h"
+#include "cost/model/estimate.h"
 #include "frontend/model_file.h"
 #include "frontend/normalize.h"
 #include "io/error.h"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "io/error.h"
-#include "rules/rule.h"
+#include "rules/language/rule.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace onnxsat;

@@ -9,7 +9,7 @@
 #include "optimizer/report/markup.h"
 #include "optimizer/rule_set.h"
 #include "runtime/fold.h"
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
 
 namespace onnxsat::optimizer {
 namespace {

@@ -13,7 +13,7 @@
 #include <set>
 
 #include "io/file.h"
-#include "rules/snapshot.h"
+#include "rules/saturation/snapshot.h"
 
 namespace onnxsat::rules {
 namespace {

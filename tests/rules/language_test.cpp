@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "rules/claims.h"
-#include "rules/mistakes.h"
+#include "rules/language/claims.h"
+#include "rules/language/mistakes.h"
 
 namespace onnxsat::rules {
 namespace {

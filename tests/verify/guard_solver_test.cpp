@@ -1,10 +1,10 @@
-#include "verify/guard_solver.h"
+#include "verify/smt/guard_solver.h"
 
 #include <gmock/gmock.h>
 
 #include "frontend/model_file.h"
 #include "frontend/normalize.h"
-#include "rules/saturator.h"
+#include "rules/saturation/saturator.h"
 
 namespace onnxsat::verify {
 namespace {

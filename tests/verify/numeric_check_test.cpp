@@ -1,4 +1,4 @@
-#include "verify/numeric_check.h"
+#include "verify/numeric/check.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "verify/pair.h"
+#include "verify/proof/pair.h"
 
 #include <gmock/gmock.h>
 

@@ -1,9 +1,9 @@
-#include "verify/rule_proof.h"
+#include "verify/proof/rule_proof.h"
 
 #include <gmock/gmock.h>
 
 #include "runtime/session.h"
-#include "verify/counterexample.h"
+#include "verify/proof/counterexample.h"
 
 namespace onnxsat::verify {
 namespace {

@@ -1,0 +1,279 @@
+#include "rules/saturation/tensor_egraph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <unordered_set>
+#include <utility>
+
+#include "io/error.h"
+#include "rules/saturation/constants.h"
+#include "rules/saturation/sensitivity.h"
+
+namespace onnxsat::rules {
+namespace {
+
+using namespace tensor;
+
+bool provably_differ(const TensorType& a, const TensorType& b) {
+  if (a.element != b.element) return true;
+  return a.shape && b.shape && all_equal(*a.shape, *b.shape).is_false();
+}
+
+// Small constants that are computed are data; of two expressions, the older cannot need the newer.
+bool is_better(const Constant& a, const Constant& b) {
+  return std::pair(!a.data, a.age) < std::pair(!b.data, b.age);
+}
+
+}  // namespace
+
+egraph::Op TensorEGraph::code_of(const Operator& definition) {
+  return kFirstModelled + static_cast<egraph::Op>(&definition - operators().data());
+}
+
+TensorEGraph::TensorEGraph(const Graph& graph, const std::vector<bool>& foldable,
+                           egraph::Recording recording)
+    : source_(graph),
+      present_(kFirstModelled + operators().size()),
+      loaded_(graph.values.size()),
+      engine_(this, recording) {
+  for (const auto* leaves : {&graph.inputs, &graph.captures}) {
+    for (const ValueId value : *leaves) {
+      // What a body captures may be a mask of the graph around it.
+      const auto& fallback = graph[value].data;
+      const bool nonfinite = leaves == &graph.captures || (fallback && !fallback->is_finite());
+      const auto added = insert(kInput, index_of(value), {},
+                                {.type = graph[value].type, .may_be_nonfinite = nonfinite});
+      record_origin(added, {nullptr, value});
+    }
+  }
+  for (const Node& node : graph.nodes) load_node(node, foldable);
+  for (const Output& output : graph.outputs) load_value(output.value);
+  loading_ = false;
+  pending_may_fold_ = true;
+  mark_where_rounding_matters();
+  collect_size_facts();
+  engine_.rebuild();
+}
+
+void TensorEGraph::record_origin(const egraph::Added& added, Origin origin) {
+  if (added.is_new) origins_.push_back(origin);
+  if (origin.value != tensor::kAbsent) loaded_[index_of(origin.value)] = added.eclass;
+}
+
+ClassId TensorEGraph::load_value(ValueId value) {
+  if (value == tensor::kAbsent) {
+    const auto added = insert(kAbsent, 0, {}, {});
+    record_origin(added, {});
+    return added.eclass;
+  }
+  auto& loaded = loaded_[index_of(value)];
+  if (loaded) return *loaded;
+  const auto& data = source_[value].data;
+  if (!data) throw Error("", fmt::format("nothing computes the value '{}'", source_[value].name));
+  const ClassId eclass = add_data(*data);
+  origins_.resize(engine_.id_count(), {nullptr, value});
+  return loaded.emplace(eclass);
+}
+
+void TensorEGraph::load_node(const Node& node, const std::vector<bool>& foldable) {
+  std::vector<ClassId> inputs;
+  for (const ValueId input : node.inputs) inputs.push_back(load_value(input));
+  // A node over run-time values may yet turn out to be constant.
+  const auto is_fixed = [&](ClassId input) {
+    return fact(input).constant || engine_.node(founder(input)).op == kAbsent;
+  };
+  const auto is_foldable = [&](ValueId output) {
+    return output != tensor::kAbsent && foldable[index_of(output)];
+  };
+  const bool known = std::ranges::all_of(inputs, is_fixed);
+  pending_may_fold_ =
+      known ? std::ranges::any_of(node.outputs, is_foldable)
+            : node.op.definition != nullptr && !inflates(node.op, source_[node.outputs[0]].type);
+  const egraph::Op code = node.op.definition != nullptr ? code_of(*node.op.definition) : kOpaque;
+  if (node.outputs.size() == 1 && node.outputs[0] != tensor::kAbsent) {
+    record_origin(insert(code, intern(node.op), inputs, {source_[node.outputs[0]].type}),
+                  {&node, node.outputs[0]});
+    return;
+  }
+  // Operators that differ in their outputs differ, so a tuple is never shared.
+  ops_.push_back(node.op);
+  const auto tuple =
+      insert(code, ops_.size() - 1, inputs, {.parts = source_.types_of(node.outputs)});
+  record_origin(tuple, {&node});
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    const ValueId output = node.outputs[i];
+    if (output == tensor::kAbsent) continue;
+    pending_may_fold_ = foldable[index_of(output)];
+    record_origin(insert(kProjection, i, std::span(&tuple.eclass, 1), {source_[output].type}),
+                  {&node, output});
+  }
+}
+
+void TensorEGraph::mark_where_rounding_matters() {
+  for (const Node& node : std::views::reverse(source_.nodes)) {
+    bool matters = magnifies_rounding(source_, node);
+    for (const ValueId output : node.outputs) {
+      if (output == tensor::kAbsent) continue;
+      Fact& result = facts_[index(class_of(output))];
+      result.rounding_matters &= is_reproducible(node.op);
+      matters |= result.rounding_matters;
+    }
+    if (!matters) continue;
+    for (const ValueId input : node.inputs) {
+      if (input != tensor::kAbsent && is_float(source_[input].type.element)) {
+        facts_[index(class_of(input))].rounding_matters = true;
+      }
+    }
+  }
+}
+
+void TensorEGraph::collect_size_facts() {
+  std::unordered_set<Term> seen;
+  const auto is_static = [&](ValueId id) { return static_bytes(source_[id].type).has_value(); };
+  for (const Node& node : source_.nodes) {
+    if (node.op.definition == nullptr || std::ranges::all_of(node.inputs, is_static)) continue;
+    for (const Condition& condition : meaning(node.op, source_.types_of(node.inputs)).conditions) {
+      if (!condition.holds.is_false() && seen.insert(condition.holds).second)
+        size_facts_.push_back(condition.holds);
+    }
+  }
+}
+
+const Op* TensorEGraph::op(NodeId node) const {
+  const egraph::Node stored = engine_.node(node);
+  return stored.op == kOpaque || stored.op >= kFirstModelled ? &ops_[stored.payload] : nullptr;
+}
+
+std::vector<ClassId> TensorEGraph::operands(NodeId node) const {
+  std::vector<ClassId> result;
+  for (const ClassId child : engine_.node(node).children) result.push_back(engine_.find(child));
+  return result;
+}
+
+bool TensorEGraph::contains(const Operator& definition) const {
+  return present_[code_of(definition)];
+}
+
+egraph::Payload TensorEGraph::intern(const Op& op) {
+  const std::uint64_t hash = op.hash();
+  if (op.deterministic) {
+    for (auto [entry, end] = ops_by_hash_.equal_range(hash); entry != end; ++entry) {
+      if (ops_[entry->second] == op) return entry->second;
+    }
+    ops_by_hash_.emplace(hash, ops_.size());
+  }
+  ops_.push_back(op);
+  return ops_.size() - 1;
+}
+
+egraph::Added TensorEGraph::insert(egraph::Op code, egraph::Payload payload,
+                                   std::span<const ClassId> operands, Fact fact) {
+  pending_ = std::move(fact);
+  return engine_.add(code, payload, operands);
+}
+
+egraph::Added TensorEGraph::add(Op op, std::span<const ClassId> operands, TensorType type) {
+  pending_may_fold_ = !inflates(op, type);
+  const egraph::Op code = code_of(*op.definition);
+  return insert(code, intern(op), operands, {std::move(type)});
+}
+
+ClassId TensorEGraph::add_data(Tensor data, int depth) {
+  const std::uint64_t hash = data.hash();
+  for (auto [entry, end] = tensors_by_hash_.equal_range(hash); entry != end; ++entry) {
+    if (tensors_[entry->second] == data) return engine_.add(kData, entry->second).eclass;
+  }
+  tensors_by_hash_.emplace(hash, tensors_.size());
+  tensors_.push_back(data);
+  Fact fact{.type = data.type(), .may_be_nonfinite = !data.is_finite()};
+  const auto uniform = data.uniform_value();
+  const auto largest = largest_element(data);
+  fact.constant = {
+      NodeId(engine_.id_count()), constants_made_++, depth, std::move(data), uniform, largest};
+  return insert(kData, tensors_.size() - 1, {}, std::move(fact)).eclass;
+}
+
+std::optional<Constant> TensorEGraph::as_constant(NodeId node) {
+  const egraph::Node stored = engine_.node(node);
+  if (!may_fold_[index(node)] || stored.op < kOpaque) return std::nullopt;
+  int depth = 0;
+  std::vector<const Fact*> inputs;
+  for (const ClassId child : stored.children) {
+    if (engine_.node(founder(child)).op == kAbsent) continue;
+    const Fact& input = fact(child);
+    if (!input.constant) return std::nullopt;
+    depth = std::max(depth, input.constant->depth);
+    inputs.push_back(&input);
+  }
+  const Op* applied = op(node);
+  const bool modelled = applied != nullptr && applied->definition != nullptr;
+  if (modelled && !sizes_needed(*applied).empty()) return std::nullopt;
+  return Constant{.definition = node,
+                  .age = constants_made_++,
+                  .depth = loading_ ? 0 : depth + 1,
+                  .uniform = modelled ? uniform_result(*applied, inputs) : std::nullopt,
+                  .largest = modelled ? largest_result(*applied, inputs) : std::nullopt};
+}
+
+void TensorEGraph::inherit(NodeId node, Fact& fact) const {
+  const Op* applied = op(node);
+  for (const ClassId child : engine_.node(node).children) {
+    fact.may_be_nonfinite |= this->fact(child).may_be_nonfinite;
+    fact.dequantized |= applied != nullptr && applied->is("Cast") &&
+                        this->fact(child).dequantized && is_integer(this->fact(child).type.element);
+  }
+  if (applied == nullptr) return;
+  fact.may_be_nonfinite |= holds_nonfinite(*applied);
+  // The logarithm of a constant of ones and zeros is a way to spell a mask.
+  fact.may_be_nonfinite |= fact.constant && applied->is("Log");
+  // A mask of -inf ends at these.
+  const bool bounded =
+      applied->domain.empty() && is_one_of(*applied, {"Softmax", "Sigmoid", "Tanh"});
+  if (bounded || (fact.parts.empty() && sort_of(fact.type.element) != Sort::real))
+    fact.may_be_nonfinite = false;
+  fact.dequantized |= is_one_of(*applied, {"DequantizeLinear", "MatMulInteger", "ConvInteger"});
+}
+
+void TensorEGraph::on_add(const egraph::EGraph& graph, NodeId node) {
+  Fact fact = std::exchange(pending_, {});
+  may_fold_.push_back(pending_may_fold_);
+  if (!fact.constant) fact.constant = as_constant(node);
+  if (!fact.constant) present_[graph.node(node).op] = true;
+  inherit(node, fact);
+  facts_.push_back(std::move(fact));
+}
+
+bool TensorEGraph::on_child_change(const egraph::EGraph& graph, NodeId node) {
+  Fact& fact = facts_[index(graph.class_of(node))];
+  if (fact.constant) return false;
+  fact.constant = as_constant(node);
+  return fact.constant.has_value();
+}
+
+egraph::Joined TensorEGraph::on_merge(ClassId into, ClassId from) {
+  Fact& kept = facts_[index(into)];
+  const Fact& other = facts_[index(from)];
+  if (provably_differ(kept.type, other.type)) {
+    throw Error(
+        "", fmt::format("a rule made {} equal to {}; this is a bug in onnxsat, please report it",
+                        to_string(kept.type), to_string(other.type)));
+  }
+  const auto known = [](const Fact& fact) {
+    return std::tuple(fact.constant.has_value(), fact.constant && fact.constant->uniform,
+                      fact.may_be_nonfinite);
+  };
+  const auto kept_before = known(kept);
+  // The older spelling of the sizes is the one that the source's attributes use.
+  if (index(from) < index(into)) kept.type = other.type;
+  if (other.constant && (!kept.constant || is_better(*other.constant, *kept.constant)))
+    kept.constant = other.constant;
+  kept.may_be_nonfinite = kept.may_be_nonfinite && other.may_be_nonfinite;
+  kept.dequantized |= other.dequantized;
+  kept.rounding_matters |= other.rounding_matters;
+  return {known(kept) != kept_before, known(kept) != known(other)};
+}
+
+}  // namespace onnxsat::rules

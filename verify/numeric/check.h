@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tensor/graph.h"
+#include "verify/numeric/trials.h"
+
+namespace onnxsat::verify {
+
+enum class CheckStatus : std::uint8_t { passed, failed, skipped };
+std::string to_string(CheckStatus status);
+
+struct CheckOptions {
+  InputHints hints;
+  // Compare only where the first model's result is finite, for rules that may hide a NaN.
+  bool fast_math = false;
+  std::uint64_t seed = 0;
+};
+
+// How the note starts that says so.
+constexpr std::string_view kRejectsInputs = "the first model rejects the given inputs: ";
+
+struct CheckResult {
+  CheckStatus status = CheckStatus::skipped;
+  // The largest difference between finite elements of any output, in the trials that counted.
+  double max_abs_error = 0;
+  int trials = 0;
+  // Trials that the first model rejected.
+  int discarded = 0;
+  // If it failed, the first tensor that differs, and on what; if skipped, why and what to pass.
+  std::string message;
+  // What the check did not cover: branches never taken, random outputs, sizes never varied.
+  std::vector<std::string> notes;
+};
+
+// Runs two models, in ONNX's spelling, on the same inputs and compares their outputs. Inputs are
+// drawn to fit `after`'s declarations where those are narrower. Throws Error only for a wrong hint.
+CheckResult check_numerically(const tensor::Model& before, const tensor::Model& after,
+                              const CheckOptions& options = {});
+
+}  // namespace onnxsat::verify

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "verify/proof/instance.h"
+
+namespace onnxsat::verify {
+
+// What a replacement was seen to do with NaN and infinities, which proofs over the reals ignore.
+// Each is empty, or says when: "X holds an infinity".
+struct NonFiniteEffects {
+  // An element that was not finite becomes finite.
+  std::string hides;
+  // The reverse.
+  std::string spreads;
+};
+
+// Computes both sides with a NaN or an infinity in each input but the `spared`, and on finite
+// data that may leave a function's domain.
+void probe_non_finite(const tensor::Claim& claim, const std::vector<std::string>& spared,
+                      Random& random, NonFiniteEffects& effects);
+
+}  // namespace onnxsat::verify
