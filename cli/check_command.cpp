@@ -1,7 +1,8 @@
 #include <nlohmann/json.hpp>
 
+#include "cli/check_output.h"
 #include "cli/commands.h"
-#include "cli/shared_options.h"
+#include "cli/input_options.h"
 #include "frontend/model_file.h"
 
 namespace onnxsat::cli {

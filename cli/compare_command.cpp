@@ -7,9 +7,12 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "cli/check_output.h"
 #include "cli/commands.h"
 #include "cli/explain_output.h"
-#include "cli/shared_options.h"
+#include "cli/input_options.h"
+#include "cli/search_options.h"
+#include "cli/target_options.h"
 #include "frontend/model_file.h"
 #include "io/file.h"
 #include "io/wording.h"

@@ -3,8 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/input_options.h"
 #include "cli/placement.h"
-#include "cli/shared_options.h"
+#include "cli/target_options.h"
 #include "frontend/model_file.h"
 #include "io/wording.h"
 

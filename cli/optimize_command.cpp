@@ -7,12 +7,15 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "cli/check_output.h"
 #include "cli/commands.h"
 #include "cli/explain_options.h"
 #include "cli/folder_record.h"
 #include "cli/folder_run.h"
-#include "cli/shared_options.h"
+#include "cli/input_options.h"
+#include "cli/search_options.h"
 #include "cli/summary.h"
+#include "cli/target_options.h"
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/file.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/check_output.h"
 #include "cli/placement.h"
-#include "cli/shared_options.h"
 #include "io/wording.h"
 
 namespace onnxsat::cli {

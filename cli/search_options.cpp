@@ -1,85 +1,13 @@
-#include "cli/shared_options.h"
+#include "cli/search_options.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <charconv>
-#include <nlohmann/json.hpp>
-#include <ranges>
 #include <utility>
 
-#include "cost/measuring/timer.h"
+#include "cli/option_text.h"
 #include "frontend/model_file.h"
 #include "io/wording.h"
-#include "runtime/npz.h"
 #include "verify/proof/rule_proof.h"
 
 namespace onnxsat::cli {
-namespace {
-
-std::int64_t parse_size(std::string_view text, const std::string& option, const std::string& whole,
-                        std::string_view form) {
-  std::int64_t size = -1;
-  const char* last = std::to_address(text.end());
-  const auto [end, problem] = std::from_chars(std::to_address(text.begin()), last, size);
-  if (problem == std::errc() && end == last && size >= 0 && size <= INT32_MAX) return size;
-  throw Error(option, fmt::format("'{}' is not of the form {}", io::printable(whole), form));
-}
-
-// "a,b" counts as both.
-std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {
-  std::vector<std::string> items;
-  for (const std::string& list : lists) {
-    for (const auto item : std::views::split(list, ','))
-      items.emplace_back(item.begin(), item.end());
-  }
-  return items;
-}
-
-}  // namespace
-
-void InputOptions::declare(Parser& parser) {
-  parser.section("Typical inputs");
-  parser.texts("--dim", "NAME=N", dims_,
-               "The typical size of a dynamic dimension, which stays dynamic");
-  parser.text("--inputs", "FILE.npz", inputs_, "Real inputs, and with them the typical sizes");
-}
-
-verify::InputHints InputOptions::hints() const {
-  verify::InputHints hints;
-  for (const std::string& dim : dims_) {
-    const std::size_t sign = dim.rfind('=');
-    const std::string size = sign == std::string::npos ? "" : dim.substr(sign + 1);
-    hints.dims[dim.substr(0, sign)] = parse_size(size, "--dim", dim, "NAME=N, such as batch=8");
-  }
-  if (!inputs_.empty()) hints.inputs = runtime::read_npz(inputs_);
-  return hints;
-}
-
-void TargetOptions::declare(Parser& parser) {
-  parser.section("Target");
-  parser.text("--target", "NAME|FILE", target_,
-              "ort-cpu (default), generic, gpu, npu, or a profile file");
-  parser.choice("--cost", {"analytic", "measured"}, cost_,
-                "Model the kernels (default), or time them on this machine");
-  parser.count("--threads", 1, threads_, "How many threads the model will run on (default 1)");
-}
-
-void TargetOptions::check() const { cost::load_profile(target_); }
-
-cost::Context TargetOptions::context(const tensor::Model& model, const verify::InputHints& hints,
-                                     Console& console) const {
-  cost::Context context{.profile = cost::load_profile(target_),
-                        .threads = static_cast<int>(threads_.value_or(1))};
-  if (is_measured()) context.timer = cost::open_timer(context);
-  verify::TypicalSizes typical = verify::typical_sizes(model.graph, hints);
-  context.sizes = std::move(typical.sizes);
-  if (!typical.assumed.empty()) {
-    console.note(fmt::format("costs assume {}; pass --dim or --inputs for your sizes",
-                             io::printable(fmt::to_string(fmt::join(typical.assumed, ", ")))));
-  }
-  return context;
-}
 
 void SearchOptions::declare(Parser& parser) {
   parser.section("The result");
@@ -155,30 +83,6 @@ optimizer::Options SearchOptions::options(Console& console) {
   options.limits = {node_limit_, iteration_limit_.value_or(options.limits.iterations), time_limit_};
   options.progress = [&console](const std::string& stage) { console.progress(stage); };
   return options;
-}
-
-std::string describe(const verify::CheckResult& check) {
-  if (check.status == verify::CheckStatus::passed) {
-    return fmt::format("{} on {} input{}; the largest difference is {:.2g}",
-                       Console::styled("passed", Tone::good), check.trials,
-                       check.trials == 1 ? "" : "s", check.max_abs_error);
-  }
-  const Tone tone = check.status == verify::CheckStatus::failed ? Tone::bad : Tone::warning;
-  return fmt::format("{}: {}", Console::styled(to_string(check.status), tone), check.message);
-}
-
-void show_notes(const verify::CheckResult& check, Console& console) {
-  for (const std::string& note : check.notes) {
-    note.starts_with(verify::kRejectsInputs) ? console.warn(note) : console.note(note);
-  }
-}
-
-Json to_json(const verify::CheckResult& check) {
-  return {{"status", to_string(check.status)},
-          {"max_abs_error", check.max_abs_error},
-          {"trials", check.trials},
-          {"message", check.message},
-          {"notes", check.notes}};
 }
 
 }  // namespace onnxsat::cli

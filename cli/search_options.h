@@ -1,8 +1,5 @@
 #pragma once
 
-// The options that several commands take.
-
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,38 +7,10 @@
 #include "cli/command_line.h"
 #include "optimizer/options.h"
 #include "optimizer/rule_set.h"
-#include "verify/numeric/check.h"
+#include "verify/numeric/trials.h"
 #include "verify/smt/guard_solver.h"
 
 namespace onnxsat::cli {
-
-// --dim and --inputs.
-class InputOptions {
- public:
-  void declare(Parser& parser);
-  [[nodiscard]] verify::InputHints hints() const;
-
- private:
-  std::vector<std::string> dims_;
-  std::string inputs_;
-};
-
-// Where the model will run.
-class TargetOptions {
- public:
-  void declare(Parser& parser);
-  // Throws now what context() would for the target.
-  void check() const;
-  [[nodiscard]] bool is_measured() const { return cost_ == "measured"; }
-  // Notes which sizes had to be assumed.
-  [[nodiscard]] cost::Context context(const tensor::Model& model, const verify::InputHints& hints,
-                                      Console& console) const;
-
- private:
-  std::string target_ = "ort-cpu";
-  std::string cost_ = "analytic";
-  std::optional<std::int64_t> threads_;
-};
 
 // What may be done to the model, and for how long.
 class SearchOptions {
@@ -69,11 +38,5 @@ class SearchOptions {
   std::optional<std::int64_t> opset_, node_limit_, iteration_limit_;
   std::optional<double> max_growth_, time_limit_;
 };
-
-// "passed: ...", for people, and the same for programs.
-std::string describe(const verify::CheckResult& check);
-Json to_json(const verify::CheckResult& check);
-// What the check left out.
-void show_notes(const verify::CheckResult& check, Console& console);
 
 }  // namespace onnxsat::cli

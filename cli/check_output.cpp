@@ -1,0 +1,33 @@
+#include "cli/check_output.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+namespace onnxsat::cli {
+
+std::string describe(const verify::CheckResult& check) {
+  if (check.status == verify::CheckStatus::passed) {
+    return fmt::format("{} on {} input{}; the largest difference is {:.2g}",
+                       Console::styled("passed", Tone::good), check.trials,
+                       check.trials == 1 ? "" : "s", check.max_abs_error);
+  }
+  const Tone tone = check.status == verify::CheckStatus::failed ? Tone::bad : Tone::warning;
+  return fmt::format("{}: {}", Console::styled(to_string(check.status), tone), check.message);
+}
+
+void show_notes(const verify::CheckResult& check, Console& console) {
+  for (const std::string& note : check.notes) {
+    note.starts_with(verify::kRejectsInputs) ? console.warn(note) : console.note(note);
+  }
+}
+
+Json to_json(const verify::CheckResult& check) {
+  return {{"status", to_string(check.status)},
+          {"max_abs_error", check.max_abs_error},
+          {"trials", check.trials},
+          {"message", check.message},
+          {"notes", check.notes}};
+}
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,26 @@
+#include "cli/input_options.h"
+
+#include "cli/option_text.h"
+#include "runtime/npz.h"
+
+namespace onnxsat::cli {
+
+void InputOptions::declare(Parser& parser) {
+  parser.section("Typical inputs");
+  parser.texts("--dim", "NAME=N", dims_,
+               "The typical size of a dynamic dimension, which stays dynamic");
+  parser.text("--inputs", "FILE.npz", inputs_, "Real inputs, and with them the typical sizes");
+}
+
+verify::InputHints InputOptions::hints() const {
+  verify::InputHints hints;
+  for (const std::string& dim : dims_) {
+    const std::size_t sign = dim.rfind('=');
+    const std::string size = sign == std::string::npos ? "" : dim.substr(sign + 1);
+    hints.dims[dim.substr(0, sign)] = parse_size(size, "--dim", dim, "NAME=N, such as batch=8");
+  }
+  if (!inputs_.empty()) hints.inputs = runtime::read_npz(inputs_);
+  return hints;
+}
+
+}  // namespace onnxsat::cli
