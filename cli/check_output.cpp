@@ -6,6 +6,17 @@
 
 namespace onnxsat::cli {
 
+void CheckFlags::declare(Parser& parser) {
+  parser.number("--tolerance", "X", 0, tolerance_,
+                "The share of its scale by which an element may differ (default: by rounding)");
+  parser.flag("--only-inputs", only_inputs_, "Check on --inputs and nothing else");
+}
+
+void CheckFlags::apply(verify::CheckOptions& options) const {
+  options.tolerance = tolerance_;
+  options.only_inputs = only_inputs_;
+}
+
 std::string describe(const verify::CheckResult& check) {
   if (check.status == verify::CheckStatus::passed) {
     return fmt::format("{} on {} input{}; the largest difference is {:.2g}",

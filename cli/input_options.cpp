@@ -12,14 +12,25 @@ void InputOptions::declare(Parser& parser) {
   parser.text("--inputs", "FILE.npz", inputs_, "Real inputs, and with them the typical sizes");
 }
 
-verify::InputHints InputOptions::hints() const {
+verify::InputHints InputOptions::dims() const {
   verify::InputHints hints;
   for (const std::string& dim : dims_) {
     const std::size_t sign = dim.rfind('=');
     const std::string size = sign == std::string::npos ? "" : dim.substr(sign + 1);
     hints.dims[dim.substr(0, sign)] = parse_size(size, "--dim", dim, "NAME=N, such as batch=8");
   }
+  return hints;
+}
+
+verify::InputHints InputOptions::hints() const {
+  verify::InputHints hints = dims();
   if (!inputs_.empty()) hints.inputs = runtime::read_npz(inputs_);
+  return hints;
+}
+
+verify::InputHints InputOptions::hints(const tensor::Graph& graph) const {
+  verify::InputHints hints = dims();
+  if (!inputs_.empty()) hints.inputs = verify::read_inputs(inputs_, graph);
   return hints;
 }
 

@@ -12,7 +12,12 @@ namespace onnxsat::cli {
 class InputOptions {
  public:
   void declare(Parser& parser);
+  // --dim alone, for when there is no one model.
+  [[nodiscard]] verify::InputHints dims() const;
+  // With --inputs as an .npz of named arrays.
   [[nodiscard]] verify::InputHints hints() const;
+  // With --inputs in any form, matched to the graph's inputs.
+  [[nodiscard]] verify::InputHints hints(const tensor::Graph& graph) const;
 
  private:
   std::vector<std::string> dims_;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,12 @@ struct CheckOptions {
   // Compare only where the first model's result is finite, for rules that may hide a NaN.
   bool fast_math = false;
   std::uint64_t seed = 0;
+  // The share of its scale by which a float may differ, in place of the check's own judgement.
+  std::optional<double> tolerance;
+  // No trials but the given inputs.
+  bool only_inputs = false;
+  // Told what the check is doing, in the calling process.
+  std::function<void(const std::string&)> progress;
 };
 
 // How the note starts that says so.
@@ -33,6 +41,8 @@ struct CheckResult {
   std::string message;
   // What the check did not cover: branches never taken, random outputs, sizes never varied.
   std::vector<std::string> notes;
+  // If it failed: the first model's name for the first tensor that differs, where one is known.
+  std::string first_difference;
 };
 
 // Runs two models, in ONNX's spelling, on the same inputs and compares their outputs. Inputs are

@@ -8,6 +8,7 @@
 #include "io/error.h"
 #include "io/wording.h"
 #include "runtime/isolation.h"
+#include "runtime/npz.h"
 #include "verify/numeric/search.h"
 
 namespace onnxsat::verify {
@@ -90,6 +91,10 @@ void apply_dims(const std::vector<Symbol>& symbols, const InputHints& hints, Siz
 }
 
 }  // namespace
+
+runtime::NamedTensors read_inputs(const std::string& path, const tensor::Graph& /*graph*/) {
+  return runtime::read_npz(path);
+}
 
 TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints) {
   const std::vector<Input> inputs = describe_inputs(graph, hints.inputs);

@@ -20,6 +20,9 @@ struct InputHints {
   runtime::NamedTensors inputs;
 };
 
+// Reads --inputs for this graph. Throws Error.
+runtime::NamedTensors read_inputs(const std::string& path, const tensor::Graph& graph);
+
 struct TypicalSizes {
   // For every symbol in the shapes of the graph's inputs, by its name().
   std::map<std::string, std::int64_t> sizes;
