@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "io/wording.h"
 #include "rules/language/interpreter.h"
@@ -13,9 +14,12 @@ namespace {
 
 using Kind = Expr::Kind;
 
-bool is_for_prefer(std::string_view function) {
-  return function == "static" || function == "original" || function == "rescaled" ||
-         function == "largest" || function == "modest";
+// The only clause in which a function may stand, or else nothing.
+std::string_view home_of(std::string_view function) {
+  constexpr std::array kForSafe = {"largest", "least", "modest", "noisy", "negligible", "tolerant"};
+  constexpr std::array kForPrefer = {"static", "original", "rescaled"};
+  if (std::ranges::contains(kForSafe, function)) return "safe";
+  return std::ranges::contains(kForPrefer, function) ? "prefer" : "";
 }
 
 // Follows a variant in the order that the interpreter binds its names.
@@ -35,18 +39,22 @@ class NameCheck {
         throw rule_.error_at(step.offset, "value() takes a tensor that the match does not compute");
       }
     }
+    clause_ = "let";
     assign(variant.let, "but not bound by the match");
-    for (const Expr& condition : variant.where)
-      use(condition, "in a condition but not bound by the match", true);
-    preferring_ = true;
-    for (const Expr& condition : variant.prefer)
-      use(condition, "in a condition but not bound by the match", true);
-    preferring_ = false;
-    building_ = true;
+    conditions("where", variant.where);
+    conditions("safe", variant.safe);
+    conditions("prefer", variant.prefer);
+    clause_ = "build";
     assign(variant.build, "on the right but not bound on the left");
   }
 
  private:
+  void conditions(std::string_view clause, const std::vector<Expr>& list) {
+    clause_ = clause;
+    for (const Expr& condition : list)
+      use(condition, "in a condition but not bound by the match", true);
+  }
+
   void pattern(const Expr& expr) {
     if (expr.kind == Kind::name) {
       bound_.push_back(expr.name);
@@ -92,9 +100,13 @@ class NameCheck {
                                        io::did_you_mean(expr.name, function_names())));
     }
     // A proof would see only one of their two answers.
-    if (is_for_prefer(expr.name) && !preferring_) {
-      throw rule_.error_at(expr.offset, fmt::format("{}() belongs in 'prefer'", expr.name));
-    }
+    const std::string_view home = home_of(expr.name);
+    // Version 1 let one condition ask about both rounding and profit.
+    const bool moved_along = rule_.migrated && clause_ == "safe";
+    if (!home.empty() && home != clause_ && !moved_along)
+      throw rule_.error_at(expr.offset, fmt::format("{}() belongs in '{}'", expr.name, home));
+    if (expr.name == "threshold" && clause_ == "match")
+      throw rule_.error_at(expr.offset, "threshold() does not belong in 'match'");
     // The prover can assume these, but not deny them.
     if ((expr.name == "all" || expr.name == "near") && !whole_condition) {
       throw rule_.error_at(expr.offset,
@@ -103,15 +115,15 @@ class NameCheck {
   }
 
   void node(const Expr& expr) {
-    if (!building_) throw rule_.error_at(expr.offset, "an operator belongs in 'match' or 'build'");
+    if (clause_ != "build")
+      throw rule_.error_at(expr.offset, "an operator belongs in 'match' or 'build'");
     if (!tensor::find_operator(expr.name)->variadic) check_operand_count(rule_, expr);
     check_required_attributes(rule_, expr, true);
   }
 
   const Rule& rule_;
   std::vector<std::string> bound_;
-  bool preferring_ = false;
-  bool building_ = false;
+  std::string_view clause_ = "match";
 };
 
 // A group's match is its members, then at most one operator over exactly T[*].

@@ -8,6 +8,7 @@
 
 #include "io/wording.h"
 #include "rules/language/lexer.h"
+#include "rules/language/migration.h"
 #include "rules/language/rule.h"
 
 namespace onnxsat::rules {
@@ -15,14 +16,15 @@ namespace {
 
 using Kind = Expr::Kind;
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr int kDeepestNesting = 200;
 constexpr int kLargestRank = 6;
 constexpr int kLargestArity = 8;
 constexpr int kMostRepeats = 64;
 
-const std::vector<std::string> kClauses = {"for",   "scope",  "tested", "fast_math", "match", "let",
-                                           "where", "prefer", "build",  "rule",      "group"};
+const std::vector<std::string> kClauses = {"for",    "scope", "tested", "fast_math",
+                                           "match",  "let",   "where",  "safe",
+                                           "prefer", "build", "rule",   "group"};
 
 // From the loosest binding to the tightest; "not" and a leading "-" lie between them.
 const std::vector<std::vector<std::string_view>> kOperators = {
@@ -41,7 +43,8 @@ class Parser {
       : source_(std::move(source)), tokens_(tokenize(*source_)) {}
 
   std::vector<Rule> file() {
-    if (accept("version")) version();
+    if (accept("version")) version_ = version();
+    safe_is_name_ = version_ != kFormatVersion && binds_name(tokens_, "safe");
     std::vector<Rule> rules;
     std::string group = stem_of(source_->file);
     while (peek().kind != Token::Kind::end) {
@@ -50,6 +53,7 @@ class Parser {
         continue;
       }
       Rule parsed = rule(group);
+      if (version_ != kFormatVersion) migrate_from_version_1(parsed);
       if (std::ranges::contains(rules, parsed.name, &Rule::name)) {
         throw parsed.error_at(
             parsed.begin, fmt::format("there is already a rule '{}'", io::printable(parsed.name)));
@@ -69,7 +73,7 @@ class Parser {
   [[nodiscard]] bool at_clause() const {
     const bool keyword =
         peek().kind == Token::Kind::name && std::ranges::contains(kClauses, peek().spelling);
-    return peek().kind == Token::Kind::end || keyword;
+    return peek().kind == Token::Kind::end || (keyword && !(safe_is_name_ && sees("safe")));
   }
   bool accept(std::string_view spelling) {
     if (!sees(spelling)) return false;
@@ -105,10 +109,10 @@ class Parser {
     return static_cast<int>(given.integer);
   }
 
-  void version() {
+  int version() {
     const std::size_t offset = peek().offset;
     const int given = bounded_number(1, INT16_MAX);
-    if (given <= kFormatVersion) return;
+    if (given <= kFormatVersion) return given;
     fail(offset, fmt::format("this file is of version {}; this onnxsat reads up to {}", given,
                              kFormatVersion));
   }
@@ -131,6 +135,7 @@ class Parser {
   void clause(Rule& rule) {
     if (!at_clause())
       expected("a clause such as 'match'", io::did_you_mean(peek().spelling, kClauses));
+    if (sees("safe") && version_ == 1) fail(peek().offset, "'safe' needs 'version 2'");
     const std::string keyword = name("a clause");
     if (keyword == "for") {
       rule.choices.push_back(operator_choice());
@@ -144,6 +149,8 @@ class Parser {
       rule.tested = tokens_[at_++].spelling;
     } else if (keyword == "where" || keyword == "prefer") {
       statements(keyword == "where" ? rule.where : rule.prefer, false);
+    } else if (keyword == "safe") {
+      statements(rule.safe, false);
     } else if (keyword == "let") {
       statements(rule.let, true);
     } else {
@@ -209,7 +216,7 @@ class Parser {
     if (at_clause()) expected(assignment ? "'name = ...'" : "a condition");
     const bool lone_word = peek().starts_line && peek().kind == Token::Kind::name &&
                            peek(1).kind == Token::Kind::name && !sees("not") && !sees("and", 1) &&
-                           !sees("or", 1);
+                           !sees("or", 1) && !sees("safe");
     const std::string hint = lone_word ? io::did_you_mean(peek().spelling, kClauses) : "";
     if (!hint.empty()) expected("a clause or a statement", hint);
     Statement result{each};
@@ -368,6 +375,9 @@ class Parser {
   std::vector<Token> tokens_;
   std::size_t at_ = 0;
   int depth_ = 0;
+  // 0 if the file does not say.
+  int version_ = 0;
+  bool safe_is_name_ = false;
 };
 
 }  // namespace

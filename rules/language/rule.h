@@ -43,8 +43,10 @@ struct Rule {
   bool fast_math = false;
   Scope scope;
   std::vector<OperatorChoice> choices;
-  std::vector<Statement> match, let, where, prefer, build;
+  std::vector<Statement> match, let, where, safe, prefer, build;
 
+  // Its file is of version 1, or does not say.
+  bool migrated = false;
   std::shared_ptr<const Source> source;
   // Its text is source->text from `begin` up to `end`.
   std::size_t begin = 0;

@@ -40,7 +40,7 @@ struct Expr {
 struct Statement {
   // The j of `each j:`, if any.
   std::string each;
-  // Unused in `where` and `prefer`.
+  // Unused in `where`, `safe` and `prefer`.
   Expr target;
   Expr value;
   // The N of `each j < N:`, which repeats a statement of `build` whatever the match.

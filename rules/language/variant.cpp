@@ -401,6 +401,7 @@ std::optional<Variant> make_variant(const Rule& rule, const VariantChoice& choic
   };
   variant.let = assignments(rule, expand(rule.let));
   variant.where = conditions(expand(rule.where));
+  variant.safe = conditions(expand(rule.safe));
   variant.prefer = conditions(expand(rule.prefer));
   if (choice.members == 1) return variant;
   variant.build = assignments(rule, expand(rule.build));

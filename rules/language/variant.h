@@ -47,7 +47,7 @@ struct Variant {
   std::string label;
   std::vector<Step> steps;
   std::vector<Assignment> let, build;
-  std::vector<Expr> where, prefer;
+  std::vector<Expr> where, safe, prefer;
   // The steps that `build` gives a new form.
   std::vector<std::size_t> roots;
 

@@ -2,6 +2,7 @@
 
 #include "rules/language/claims.h"
 #include "rules/language/mistakes.h"
+#include "rules/language/variant.h"
 
 namespace onnxsat::rules {
 namespace {
@@ -49,7 +50,12 @@ TEST(RuleLanguage, NamesTheCauseOfEachMistake) {
        "has no value at some rank"},
       {"rule r match Y = Relu(X: [N]) where without([1, 2], N) == [1, 2] build Y = X",
        "must be a known whole number"},
-      {"version 2", "this onnxsat reads up to 1"},
+      {"version 3", "this onnxsat reads up to 2"},
+      {"version 1 rule r match Y = Relu(X) safe modest(1) build Y = X", "needs 'version 2'"},
+      {"version 2 rule r match Y = Relu(X) prefer modest(1) build Y = X", "belongs in 'safe'"},
+      {"version 2 rule r match Y = Relu(X) where largest(X) < 1 build Y = X", "belongs in 'safe'"},
+      {"version 2 rule r match Y = Relu(X) safe original(Y) build Y = X", "belongs in 'prefer'"},
+      {"version 2 rule r match Y = Relu(safe) build Y = safe", "expected an expression"},
       {"rule r match Y = " + std::string(5000, '('), "nested too deeply"},
   };
   for (const auto& [text, cause] : cases) EXPECT_THAT(complaint_about(text), HasSubstr(cause));
@@ -63,6 +69,47 @@ TEST(RuleLanguage, ReadsWindowsLineEndsTabsAndOtherScripts) {
   EXPECT_EQ(rules[0].name, "größer");
   EXPECT_EQ(rules[0].group, "b");
   EXPECT_EQ(rules[0].description, "Zwei Zeilen");
+}
+
+TEST(RuleLanguage, ReadsTheSafeClauseUnlessTheFileIsOfVersion1) {
+  for (const std::string version : {"", "version 2\n"}) {
+    const Rule rule = parse_rules(version +
+                                      "rule r match Y = Add(X, B) where rank(X) == 1\n"
+                                      "safe modest(largest(B)), rank(B) < 2\n"
+                                      "prefer const(B) build Y = Add(B, X)",
+                                  "my.rules")[0];
+    const Variant variant = make_variant(rule, {}).value();
+    EXPECT_EQ(variant.where.size(), 1);
+    EXPECT_EQ(variant.safe.size(), 2);
+    EXPECT_EQ(variant.prefer.size(), 1);
+  }
+}
+
+TEST(Version1, ConditionsOnRoundingMoveFromPreferToSafe) {
+  for (const std::string version : {"", "version 1\n"}) {
+    const Rule rule = parse_rules(version +
+                                      "rule r match Y = Add(X: [N], B)\n"
+                                      "prefer const(B), N > 4 and modest(largest(B)),\n"
+                                      "       static(N) or largest(B) < 2 build Y = Add(B, X)",
+                                  "my.rules")[0];
+    const auto tops = [](const std::vector<Statement>& statements) {
+      std::vector<std::string> names;
+      for (const Statement& statement : statements) names.push_back(statement.value.name);
+      return names;
+    };
+    EXPECT_THAT(tops(rule.prefer), testing::ElementsAre("const", ">"));
+    EXPECT_THAT(tops(rule.safe), testing::ElementsAre("modest", "or"));
+  }
+}
+
+TEST(Version1, SafeMayStillBeAName) {
+  for (const std::string version : {"", "version 1\n"}) {
+    EXPECT_EQ(count_claims(version + "rule r scope rank <= 1 match Y = Relu(safe) build Y = safe"),
+              2);
+    EXPECT_EQ(count_claims(version + "rule r scope rank <= 2 match Y = Relu(X)\n"
+                                     "let safe = rank(X) == 1 where\n safe\n build Y = X"),
+              1);
+  }
 }
 
 TEST(Claims, CoverEveryRankAndPermutation) {

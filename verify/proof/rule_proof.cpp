@@ -59,7 +59,7 @@ void gather_spared(const rules::Expr& expr, bool inside, std::vector<std::string
 
 void probe(const std::vector<Claim>& claims, RuleProof& result) {
   std::vector<std::string> spared;
-  for (const auto* clause : {&result.rule->where, &result.rule->prefer}) {
+  for (const auto* clause : {&result.rule->where, &result.rule->safe, &result.rule->prefer}) {
     for (const rules::Statement& statement : *clause) gather_spared(statement.value, false, spared);
   }
   NonFiniteEffects effects;
