@@ -1,6 +1,7 @@
 #include "cli/console.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "io/error.h"
 #include "io/file.h"
 
 namespace onnxsat::cli {
@@ -48,7 +50,7 @@ void Console::clear_progress() {
 void Console::print(std::string_view lines) {
   clear_progress();
   if (json_path == "-" || lines.empty()) return;
-  fmt::print("{}{}", lines, lines.ends_with('\n') ? "" : "\n");
+  fmt::print(stdout_reserved_ ? stderr : stdout, "{}{}", lines, lines.ends_with('\n') ? "" : "\n");
   std::fflush(stdout);
 }
 
@@ -93,6 +95,16 @@ void Console::write_json_text(const std::string& document) {
   } else if (!json_path.empty()) {
     io::write_file(json_path, document);
   }
+}
+
+void Console::reserve_stdout_for(const std::string& path) {
+  struct stat named{};
+  struct stat standard{};
+  if (stat(path.c_str(), &named) != 0 || fstat(STDOUT_FILENO, &standard) != 0 ||
+      named.st_dev != standard.st_dev || named.st_ino != standard.st_ino || S_ISCHR(named.st_mode))
+    return;
+  if (json_path == "-" || std::exchange(stdout_reserved_, true))
+    throw Error(path, "it is standard output, where another result goes");
 }
 
 std::string Console::styled(std::string_view text, Tone tone) {

@@ -28,6 +28,9 @@ class Console {
   // Adds the version. Does nothing without --json.
   void write_json(const Json& result);
   void write_json_text(const std::string& document);
+  // For each file that the command will write. If that is standard output under another name,
+  // results go to standard error from here on. Throws Error if it is taken already.
+  void reserve_stdout_for(const std::string& path);
   // For standard output: in colour if that is a terminal.
   [[nodiscard]] static std::string styled(std::string_view text, Tone tone);
 
@@ -40,6 +43,7 @@ class Console {
   void clear_progress();
 
   bool shows_progress_ = false;
+  bool stdout_reserved_ = false;
 };
 
 // Rows as aligned lines. `alignment` has an 'l' or an 'r' for each column.

@@ -140,7 +140,7 @@ class Optimize : public Command {
     const verify::CheckResult check = run_check(optimization, hints, console);
     std::optional<std::string> data_file;
     if (check.status != verify::CheckStatus::failed)
-      data_file = frontend::write_model(optimization.output(), files.output);
+      data_file = frontend::write_model(optimization.output(), files.output).data_file;
     Json result = summary_json(optimization, check);
     if (tune_)
       result["tuning"] = {{"ratios", tuning.ratios},

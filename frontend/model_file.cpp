@@ -272,6 +272,24 @@ std::string entry_path(const std::string& path) {
   return fs::canonical(absolute.parent_path(), ignored) / absolute.filename();
 }
 
+void refuse_own_data(const Origin& origin, const std::string& path) {
+  std::error_code ignored;
+  for (const std::string& file : origin.data_files) {
+    if (fs::equivalent(file, path, ignored))
+      throw Error(path, "it holds the weights of " + io::printable(origin.path));
+  }
+}
+
+std::vector<std::string> data_of_model_at(const std::string& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return {};
+  try {
+    return data_files_of(read_model(path));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Model read_model(const std::string& path) {
@@ -300,26 +318,33 @@ Model deserialize(std::string bytes, const std::string& name) {
                  [&] { return decode_binary(io::share(std::move(bytes)), proto::fetch_nothing); });
 }
 
-std::optional<std::string> write_model(const Model& model, const std::string& path) {
-  return in_file(path, [&]() -> std::optional<std::string> {
-    if (is_text_name(path)) {
-      io::write_file(path, to_text(model));
-      return std::nullopt;
-    }
+void check_destination(const Model& model, const std::string& path) {
+  io::check_writable(path);
+  refuse_own_data(Origin::of(model), path);
+}
+
+WrittenModel write_model(const Model& model, const std::string& path) {
+  return in_file(path, [&] {
     const Origin origin = Origin::of(model);
+    refuse_own_data(origin, path);
     std::error_code ignored;
     const bool is_device = fs::is_other(path, ignored);
-    std::optional<std::string> data_file;
-    std::vector<std::string> kept;
-    if (entry_path(path) != origin.path) kept = origin.data_files;
-    if ((!origin.data_files.empty() && !is_device) || !write_in_one_file(model, path)) {
+    const std::vector<std::string> old_data = data_of_model_at(path);
+    WrittenModel written;
+    if (is_text_name(path)) {
+      io::write_file(path, to_text(model));
+    } else if ((!origin.data_files.empty() && !is_device) || !write_in_one_file(model, path)) {
       if (is_device)
         throw Error("", "the model needs a data file, so it must go to a regular file");
-      data_file = write_with_data_file(model, path);
-      if (data_file) kept.push_back(*data_file);
+      written.data_file = write_with_data_file(model, path);
     }
-    if (!is_device) proto::remove_stale_data(path, kept);
-    return data_file;
+    for (const std::string& file : old_data) {
+      if (written.data_file && fs::equivalent(file, *written.data_file, ignored)) continue;
+      written.notes.push_back(
+          fmt::format("{} is no longer used by {}; delete it if no other model needs it",
+                      io::printable(file), io::printable(path)));
+    }
+    return written;
   });
 }
 

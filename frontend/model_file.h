@@ -30,9 +30,18 @@ tensor::Model parse_model(std::string_view text, const std::string& name = "<tex
 // From the binary form, which may not refer to external data.
 tensor::Model deserialize(std::string bytes, const std::string& name = "<bytes>");
 
-// Whole or not at all. Weights go to a data file beside it if the model was read with one, or is
-// too large for one protobuf; that file's path is returned.
-std::optional<std::string> write_model(const tensor::Model& model, const std::string& path);
+struct WrittenModel {
+  // The path of its data file, if it has one.
+  std::optional<std::string> data_file;
+  // For the user: the data files that only the replaced model used.
+  std::vector<std::string> notes;
+};
+// Whole or not at all, and it deletes nothing. Weights go to a data file beside it if the model was
+// read with one, or is too large for one protobuf.
+WrittenModel write_model(const tensor::Model& model, const std::string& path);
+// For a model as read, before the work: throws if a form of it could not be written there, or only
+// at a loss, as over its own data.
+void check_destination(const tensor::Model& model, const std::string& path);
 std::string to_text(const tensor::Model& model);
 std::string serialize(const tensor::Model& model);
 

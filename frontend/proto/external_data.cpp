@@ -100,21 +100,4 @@ void DataWriter::commit(io::AtomicFile& model) {
   }
 }
 
-void remove_stale_data(const fs::path& model, std::span<const std::string> kept) {
-  const std::string prefix = model.filename().string() + ".";
-  std::error_code failure;
-  for (fs::directory_iterator entry(folder_of(model), failure), end; entry != end;
-       entry.increment(failure)) {
-    const std::string name = entry->path().filename();
-    const bool is_ours =
-        name.size() == prefix.size() + kHashDigits + kSuffix.size() && name.starts_with(prefix) &&
-        name.ends_with(kSuffix) &&
-        name.find_first_not_of("0123456789abcdef", prefix.size()) == prefix.size() + kHashDigits;
-    const auto is_this = [&](const std::string& path) {
-      return fs::equivalent(path, entry->path(), failure);
-    };
-    if (is_ours && std::ranges::none_of(kept, is_this)) fs::remove(entry->path(), failure);
-  }
-}
-
 }  // namespace onnxsat::frontend::proto

@@ -55,7 +55,4 @@ class DataWriter {
   std::uint64_t hash_ = 0;
 };
 
-// Removes the data files that earlier writes to this path left, except those with these paths.
-void remove_stale_data(const std::filesystem::path& model, std::span<const std::string> kept);
-
 }  // namespace onnxsat::frontend::proto

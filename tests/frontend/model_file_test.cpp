@@ -241,9 +241,10 @@ TEST_F(ExternalData, IsWrittenAgainUnderANewNameWhenItChanges) {
   EXPECT_TRUE(given_by(read_model(folder / "out.onnx")) == weight);
 
   model.graph.values[0].data = random_bits(ElementType::float32, 512, 2);
-  write_model(model, folder / "out.onnx");
-  EXPECT_EQ(folder.names().size(), 4);
-  EXPECT_NE(folder.names(), first);
+  EXPECT_THAT(write_model(model, folder / "out.onnx").notes,
+              ElementsAre(HasSubstr(".data is no longer used")));
+  EXPECT_EQ(folder.names().size(), 5);
+  EXPECT_THAT(folder.names(), testing::IsSupersetOf(first));
   EXPECT_TRUE(given_by(read_model(folder / "out.onnx")) == given_by(model));
 }
 
