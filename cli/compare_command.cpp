@@ -125,7 +125,7 @@ Json pipeline_json(const Pipeline& pipeline) {
 Json comparison_json(const Comparison& comparison, const std::vector<Contender>& contenders,
                      std::span<const optimizer::Region> further) {
   const optimizer::Optimization& plain = comparison.plain();
-  std::string reason(to_string(plain.search().report().stop_reason));
+  std::string reason(plain.search().stop_reason());
   std::ranges::replace(reason, ' ', '_');
   Json result = {{"target", cost::name_of(*plain.options().context.profile)},
                  {"original", comparison.original_cost()},

@@ -77,11 +77,9 @@ std::string rules_line(const Optimization& optimization) {
 
 std::string search_line(const optimizer::Search& search) {
   const double gap = search.selection().gap;
-  const egraph::StopReason reason = search.report().stop_reason;
   return labelled("search",
-                  {fmt::format("{}{} at {} e-nodes",
-                               reason == egraph::StopReason::kSaturated ? "" : "stopped by the ",
-                               to_string(reason), search.egraph().engine().node_count()),
+                  {fmt::format("{}{} at {} e-nodes", search.is_saturated() ? "" : "stopped by the ",
+                               search.stop_reason(), search.egraph().engine().node_count()),
                    gap < 1e-6 ? "extraction optimal"
                               : fmt::format("extraction within {:.2g}% of optimal", 100 * gap)});
 }
@@ -132,7 +130,7 @@ Json summary_json(const Optimization& optimization, const verify::CheckResult& c
   const Figures& before = optimization.before();
   const Figures& after = optimization.after();
   const optimizer::Search& search = optimization.search();
-  std::string reason(to_string(search.report().stop_reason));
+  std::string reason(search.stop_reason());
   std::ranges::replace(reason, ' ', '_');
   const auto pair = [](const auto& a, const auto& b) { return Json{{"before", a}, {"after", b}}; };
   Json result = {{"target", cost::name_of(*optimization.options().context.profile)},

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "tensor/graph.h"
+#include "tensor/missing_kernel.h"
 
 namespace onnxsat::frontend {
 
@@ -14,13 +15,16 @@ struct Dialect {
   int opset = 0;
   // Also ONNX Runtime's own, where the opset has no standard one.
   bool runtime_ops = false;
+  // What the standard allows, but the target's runtime cannot run.
+  std::span<const tensor::MissingKernel> missing_kernels;
 };
 
 // The dynamic dimensions of a graph's inputs and captures, which lower() can read at run time.
 tensor::Terms readable_sizes(const tensor::Graph& graph);
 
 // Whether lower() can write this node, in a graph with those readable sizes. True of every opaque
-// operator, and of all that normalize() makes of a model in that opset.
+// operator, and of all that normalize() makes of a model in that opset with the same missing
+// kernels.
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const tensor::Term> readable, const Dialect& dialect);
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tensor/graph.h"
+#include "tensor/missing_kernel.h"
 
 namespace onnxsat::frontend {
 
@@ -25,6 +26,8 @@ struct NormalizeOptions {
   bool exact_empty = false;
   // For opaque nodes over constants; runtime/fold.h has one. Without it they stay.
   Evaluator evaluate;
+  // A node that could only be written with one of these stays opaque.
+  std::span<const tensor::MissingKernel> missing_kernels;
 };
 
 // The model's graph and its bodies in normal form. Names, extras and the order of inputs and

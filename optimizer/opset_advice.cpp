@@ -53,7 +53,8 @@ std::optional<OpsetAdvice> advise_opset(const Optimization& optimization) {
   OpsetAdvice best{0, kClearlyCheaper};
   for (const int opset : kTelling) {
     if (opset == options.dialect.opset) continue;
-    const frontend::Dialect dialect{opset, options.dialect.runtime_ops};
+    frontend::Dialect dialect = options.dialect;
+    dialect.opset = opset;
     cost::Context context = options.context;
     context.opset = opset;
     std::optional<tensor::Graph> graph;

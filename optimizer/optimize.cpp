@@ -28,8 +28,9 @@ constexpr int kOldestModelledOpset = 7;
 constexpr double kSameCost = 1 + 1e-9;
 constexpr int kSizeRetries = 3;
 
-Graph normal_form(const Model& model) {
-  return frontend::normalize(model, {.evaluate = runtime::evaluate_constants});
+Graph normal_form(const Model& model, const cost::Profile& target) {
+  return frontend::normalize(model, {.evaluate = runtime::evaluate_constants,
+                                     .missing_kernels = cost::missing_kernels_of(target)});
 }
 
 int opset_of(const Model& model) {
@@ -61,7 +62,7 @@ Figures figures_of(const Model& model, cost::Context context, const runtime::Nam
   context.opset = opset_of(model);
   Figures figures{.nodes = tensor::count_nodes(model.graph),
                   .bytes = frontend::file_size(model),
-                  .graph = normal_form(model)};
+                  .graph = normal_form(model, *context.profile)};
   count_operators(model.graph, figures.operators);
   if (!inputs.empty()) context.sizes.merge(cost::observe_sizes(figures.graph, model, inputs));
   figures.estimate = cost::estimate(figures.graph, context);
@@ -84,6 +85,7 @@ Optimization::Optimization(Model input, Options options)
   }
   if (opset == 0) opset = opset_of(input_);
   options_.context.opset = opset;
+  options_.dialect.missing_kernels = cost::missing_kernels_of(*options_.context.profile);
   std::erase_if(options_.rules, [&](const rules::Rule* rule) { return !can_pay(*rule, options_); });
   given_context_ = options_.context;
 
@@ -160,8 +162,9 @@ Model Optimization::lowered(Graph graph) const {
   if (options_.objective == cost::Objective::memory)
     cost::order_for_memory(graph, options_.context);
   // A model that does not import the standard domain must not gain it.
-  return frontend::lower(
-      graph, input_, {converts_opset_ ? options_.dialect.opset : 0, options_.dialect.runtime_ops});
+  frontend::Dialect dialect = options_.dialect;
+  if (!converts_opset_) dialect.opset = 0;
+  return frontend::lower(graph, input_, dialect);
 }
 
 std::optional<Model> Optimization::variant(const tensor::Choices& choices) const {

@@ -122,10 +122,8 @@ void Search::select() {
   selection_ = cost::select(snapshot_->alternatives(), options_.context, select_options());
 }
 
-void Search::run() {
-  saturate();
-  select();
-  if (report_.stop_reason != egraph::StopReason::kSaturated) return;
+// Whether that added anything.
+bool Search::merge_selected_siblings() {
   const std::uint64_t changes = egraph_.engine().change_count();
   std::vector<rules::NodeId> focus = snapshot_->nodes(selection_.choices);
   // The inside of a respelling is not the model's to merge.
@@ -134,7 +132,23 @@ void Search::run() {
   });
   saturator_.focus_on(focus);
   saturate();
-  if (egraph_.engine().change_count() != changes) select();
+  return egraph_.engine().change_count() != changes;
+}
+
+void Search::run() {
+  saturate();
+  select();
+  while (report_.stop_reason == egraph::StopReason::kSaturated && merge_selected_siblings())
+    select();
+}
+
+bool Search::is_saturated() const {
+  return report_.stop_reason == egraph::StopReason::kSaturated && !saturator_.reached_form_limit();
+}
+
+std::string_view Search::stop_reason() const {
+  if (report_.stop_reason != egraph::StopReason::kSaturated) return to_string(report_.stop_reason);
+  return is_saturated() ? "saturated" : "form limit";
 }
 
 void Search::give_up_bytes(std::int64_t bytes) {

@@ -22,7 +22,7 @@ class Search {
          std::int64_t spare_bytes);
 
   // Saturates and selects. Siblings are merged as the graph has them, and again as the selection
-  // has them, since folding may be what makes them alike.
+  // has them until nothing changes, since folding or a merge may be what makes them alike.
   void run();
   // Selects again, with that much less room for constants.
   void give_up_bytes(std::int64_t bytes);
@@ -43,10 +43,15 @@ class Search {
   [[nodiscard]] cost::SelectOptions select_options() const;
   // Of all saturation so far.
   [[nodiscard]] const egraph::RunReport& report() const { return report_; }
+  // Whether no limit kept a form out.
+  [[nodiscard]] bool is_saturated() const;
+  // "saturated", "node limit", "form limit", and so on.
+  [[nodiscard]] std::string_view stop_reason() const;
 
  private:
   void saturate();
   void select();
+  bool merge_selected_siblings();
   [[nodiscard]] bool allows(std::uint32_t value, std::size_t way) const;
   [[nodiscard]] std::optional<double> seconds_left() const;
 

@@ -180,7 +180,7 @@ std::shared_ptr<const Profile> for_trying_out(const Profile& profile, double lay
   Json json = Json::parse(profile.text);
   json["doubt"] = 0;
   json["detour_doubt"] = 0;
-  if (profile.text == builtin_profile_text("ort-cpu")) probe_runtime(json["let"]);
+  if (profile.name == "ort-cpu" && json.contains("let")) probe_runtime(json["let"]);
   Profile bold = parse_profile(json.dump(), profile.name);
   const auto is_layout = [&](PlaceId place) { return !bold.places[place].layout.empty(); };
   for (const KernelRule& rule : bold.kernels) {
@@ -194,7 +194,8 @@ Calibration calibrate(const CalibrationOptions& options) {
   Json json = Json::parse(load_profile("ort-cpu")->text);
   json["name"] = "ort-cpu, calibrated";
   json["detour_doubt"] = kCalibratedDetourDoubt;
-
+  // Fitted rates can tell whether these pay on this processor.
+  json["skip_groups"] = Json::array();
   json["source"] = fmt::format("Fitted by onnxsat calibrate to ONNX Runtime {} on {}.",
                                runtime::runtime_version(), processor_name());
   probe_runtime(json["let"]);

@@ -25,4 +25,10 @@ std::optional<std::string_view> builtin_profile_text(std::string_view name) {
   return std::nullopt;
 }
 
+std::string_view profile_defaults_text() {
+  return
+#include "profile_defaults.inc"
+      ;
+}
+
 }  // namespace onnxsat::cost

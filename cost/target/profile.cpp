@@ -4,9 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "frontend/schema.h"
 #include "io/error.h"
@@ -23,6 +25,8 @@ using Strings = std::vector<std::string>;
 constexpr int kMostJsonNesting = 32;
 // Keeps every sum of times finite.
 constexpr double kLargestNumber = 1e12;
+// The last that has Upsample.
+constexpr int kOpsetBeforeRemovals = 9;
 
 // A part of the document, which knows where it stands.
 class Field {
@@ -141,15 +145,22 @@ std::size_t slot_of(const std::string& name, Strings& slots) {
 
 class ProfileReader {
  public:
-  Profile read(const Field& root) {
-    if (root["version"].number() != 1) root["version"].fail("this program reads version 1 only");
+  Profile read(const Field& root, const Field& defaults) {
     root.allow_keys({"version", "name", "source", "folds_constants", "doubt", "detour_doubt",
                      "run_overhead", "let", "devices", "conversions", "placement", "kernels",
-                     "fusions"});
+                     "fusions", "skip_groups", "missing_kernels", "thresholds"});
     profile_.name = root["name"].text();
     profile_.folds_constants = root.flag("folds_constants", true);
     profile_.doubt = root.number("doubt", 0);
     profile_.detour_doubt = root.number("detour_doubt", profile_.doubt);
+    const auto list_or_default = [&](const std::string& key) {
+      return (root.find(key) ? root : defaults).list(key);
+    };
+    for (const Field& group : list_or_default("skip_groups"))
+      profile_.skip_groups.push_back(group.text());
+    for (const Field& entry : list_or_default("missing_kernels")) read_missing_kernels(entry);
+    read_thresholds(defaults["thresholds"]);
+    if (const auto own = root.find("thresholds")) read_thresholds(*own);
 
     profile_.run_overhead = rate(root.find("run_overhead"));
     kernel_words_ = with_definitions(root, kernel_words_);
@@ -240,6 +251,37 @@ class ProfileReader {
         words.attributes.emplace_back(spec.name);
     }
     return words;
+  }
+
+  void read_missing_kernels(const Field& field) {
+    field.allow_keys({"operators", "types", "before_opset"});
+    for (const char* key : {"operators", "types"}) {
+      if (field.list(key).empty()) field[key].fail("the list is empty");
+    }
+    const auto before = static_cast<int>(std::min(field.number("before_opset", 1e6), 1e6));
+    for (const Field& name : field.list("operators")) {
+      if (frontend::since_version(name.text(), frontend::newest_opset()) == 0 &&
+          frontend::since_version(name.text(), kOpsetBeforeRemovals) == 0) {
+        name.fail(fmt::format("ONNX has no operator '{}'", io::printable(name.text())));
+      }
+      for (const Field& type : field.list("types")) {
+        const auto element = tensor::element_type_named(type.text());
+        if (!element) type.fail("expected an element type, such as 'float' or 'int64'");
+        profile_.missing_kernels.push_back({name.text(), *element, before});
+      }
+    }
+  }
+
+  // A new name may serve the user's own rules, but one that is nearly a known one is a slip.
+  void read_thresholds(const Field& field) {
+    const auto known = std::views::keys(profile_.thresholds) | std::ranges::to<Strings>();
+    for (const auto& [name, value] : field.members()) {
+      if (name == "note") continue;
+      const std::string hint = io::did_you_mean(name, known);
+      if (!hint.empty() && !std::ranges::contains(known, name))
+        field.fail(fmt::format("unknown threshold '{}'{}", io::printable(name), hint));
+      profile_.thresholds[name] = value.number();
+    }
   }
 
   void read_device(const Field& field) {
@@ -438,6 +480,22 @@ Json parse_json(std::string_view text, const std::string& file) {
   }
 }
 
+// By the FNV-1a hash of all but white space.
+bool was_built_in_at_version_1(std::string_view text) {
+  constexpr std::array<std::uint64_t, 4> kHashes = {0x33d5ca3cebae4e19, 0xb28a57c55b948f8b,
+                                                    0xa25df12fe3d370f3, 0xac4a5f0fcbcbe64d};
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char letter : text) {
+    if (letter > ' ') hash = (hash ^ letter) * 0x100000001b3;
+  }
+  return std::ranges::contains(kHashes, hash);
+}
+
+// Version 1 skipped groups for the built-in profiles only, and had the other defaults fixed.
+void migrate_from_version_1(Json& json, std::string_view text) {
+  if (!was_built_in_at_version_1(text)) json.emplace("skip_groups", Json::array());
+}
+
 }  // namespace
 
 Names::Names(std::vector<std::string> names) : sorted_(std::move(names)) {
@@ -449,8 +507,13 @@ bool Names::contains(std::string_view name) const {
 }
 
 Profile parse_profile(std::string_view text, const std::string& file) {
-  const Json json = parse_json(text, file);
-  Profile profile = ProfileReader().read(Field(json, file, Json::json_pointer()));
+  Json json = parse_json(text, file);
+  const Field root(json, file, Json::json_pointer());
+  const double version = root["version"].number();
+  if (version != 1 && version != 2) root["version"].fail("this program reads versions 1 and 2");
+  if (version == 1) migrate_from_version_1(json, text);
+  const Json defaults = parse_json(profile_defaults_text(), file);
+  Profile profile = ProfileReader().read(root, Field(defaults, file, Json::json_pointer()));
   profile.text = text;
   return profile;
 }
@@ -476,5 +539,13 @@ std::shared_ptr<const Profile> load_profile(const std::string& name_or_path) {
 }
 
 const std::string& name_of(const Profile& profile) { return profile.name; }
+
+const std::map<std::string, double>& thresholds_of(const Profile& profile) {
+  return profile.thresholds;
+}
+
+std::span<const tensor::MissingKernel> missing_kernels_of(const Profile& profile) {
+  return profile.missing_kernels;
+}
 
 }  // namespace onnxsat::cost

@@ -134,6 +134,10 @@ struct Profile {
   // The same for all but the arithmetic of a kernel in the middle of a detour: one that reads and
   // writes no value that the input has.
   double detour_doubt = 0;
+  // The built-in groups of rules that do not pay here.
+  std::vector<std::string> skip_groups;
+  std::vector<tensor::MissingKernel> missing_kernels;
+  std::map<std::string, double> thresholds;
 
   RateId run_overhead = 0;
   std::vector<Rate> rates;
@@ -160,5 +164,7 @@ constexpr std::size_t kNamedOperands = 5;
 // Throws Error. `file` is for messages.
 Profile parse_profile(std::string_view text, const std::string& file);
 std::optional<std::string_view> builtin_profile_text(std::string_view name);
+// The JSON that a profile's absent keys are taken from.
+std::string_view profile_defaults_text();
 
 }  // namespace onnxsat::cost

@@ -3,9 +3,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "tensor/missing_kernel.h"
 
 namespace onnxsat::cost {
 
@@ -19,6 +22,10 @@ std::vector<std::string> builtin_profiles();
 // A built-in profile by its name, or a profile file. Throws Error.
 std::shared_ptr<const Profile> load_profile(const std::string& name_or_path);
 const std::string& name_of(const Profile& profile);
+// The sizes from which rules are worth trying there, by the names that rules know them by.
+const std::map<std::string, double>& thresholds_of(const Profile& profile);
+// What must not be written for it. They last as long as the profile.
+std::span<const tensor::MissingKernel> missing_kernels_of(const Profile& profile);
 
 // Where a model will run, and on how much data.
 struct Context {

@@ -161,7 +161,8 @@ void Draft::begin() {
 }
 
 bool Draft::can_write(const Node& node) const {
-  return can_express(node.op, graph.types_of(node.inputs), readable_, {shared.opset});
+  return can_express(node.op, graph.types_of(node.inputs), readable_,
+                     {shared.opset, false, shared.options.missing_kernels});
 }
 
 bool Draft::is_constant(ValueId id) {
@@ -371,7 +372,8 @@ void Draft::replace_by_sizes(Node& node) {
                                       {"shape", type.shape.value()},
                                       {"values", values}},
                                      0);
-  if (!can_express(sizes, {}, readable_, {shared.opset})) return;
+  if (!can_express(sizes, {}, readable_, {shared.opset, false, shared.options.missing_kernels}))
+    return;
   node.spelling = node.op.type;
   node.op = std::move(sizes);
   node.inputs.clear();

@@ -26,36 +26,11 @@ enum Place : std::uint8_t { kInputs, kOperands, kEarlier };
 
 constexpr std::int64_t kLargestOffset = std::int64_t{1} << 32;
 
-// Whether ONNX Runtime lacks a kernel that the standard allows, for a type that it mostly has them
-// for. A model that ran must not come out with one of these.
-bool lacks_kernel(std::string_view type, ElementType element, int opset) {
-  using enum ElementType;
-  constexpr std::array<std::string_view, 17> kNotForDoubles = {"AveragePool",
-                                                               "Conv",
-                                                               "ConvTranspose",
-                                                               "Cos",
-                                                               "Elu",
-                                                               "Erf",
-                                                               "Gelu",
-                                                               "GlobalAveragePool",
-                                                               "HardSigmoid",
-                                                               "HardSwish",
-                                                               "InstanceNormalization",
-                                                               "LRN",
-                                                               "LeakyRelu",
-                                                               "PRelu",
-                                                               "Resize",
-                                                               "Softplus",
-                                                               "Upsample"};
-  if (element == float64) {
-    if (type == "Max" || type == "Min" || type == "MaxPool") return opset < 8;
-    return std::ranges::contains(kNotForDoubles, type) || (type == "Clip" && opset < 12);
-  }
-  if (is_float(element) || element == int32 || element == uint8) return false;
-  if (type == "Where") return element != int64;
-  if (type == "Resize" || type == "Upsample") return element != int8;
-  if (type == "ReduceSum") return element != int64;
-  return (type == "Max" || type == "Min" || type == "Pad") && bits_of(element) == 16;
+bool lacks_kernel(const Dialect& dialect, std::string_view type, ElementType element) {
+  return std::ranges::any_of(dialect.missing_kernels, [&](const tensor::MissingKernel& missing) {
+    return missing.element == element && missing.type == type &&
+           dialect.opset < missing.before_opset;
+  });
 }
 
 // Stands for the ONNX operator of that name.
@@ -150,8 +125,8 @@ void Emitter::append(tensor::Node node) {
     if (node.inputs[i] == kAbsent) continue;
     const ElementType element = graph[node.inputs[i]].type.element;
     const bool is_data = i == (type == "Where" ? 1 : 0);
-    if (is_data && lacks_kernel(type, element, opset())) {
-      refuse(fmt::format("ONNX Runtime has no {} for {}", type, to_string(element)));
+    if (is_data && lacks_kernel(dialect, type, element)) {
+      refuse(fmt::format("the target's runtime has no {} for {}", type, to_string(element)));
     }
     if (accepts_element(type, opset(), static_cast<int>(i), element)) continue;
     refuse(fmt::format("its {} does not take {}", type, to_string(element)));

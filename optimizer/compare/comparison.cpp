@@ -35,7 +35,7 @@ constexpr double kTie = 1 + 1e-6;
 // A saturation that stopped early cannot tell which groups would never match.
 Order groups_that_match(const Optimization& optimization) {
   const egraph::RunReport& report = optimization.search().report();
-  const bool saturated = report.stop_reason == egraph::StopReason::kSaturated;
+  const bool saturated = optimization.search().is_saturated();
   const std::vector<const rules::Rule*>& rules = optimization.options().rules;
   Order groups;
   for (std::size_t i = 0; i < rules.size(); ++i) {

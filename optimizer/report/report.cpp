@@ -201,8 +201,7 @@ std::string search_section(const Search& search, std::span<const GroupRow> group
   }
   const std::string lead = fmt::format(
       "Stopped after {} iterations: {}. Extraction is proved within {:.2g}% of its optimum.",
-      search.report().iterations.size(), to_string(search.report().stop_reason),
-      100 * search.selection().gap);
+      search.report().iterations.size(), search.stop_reason(), 100 * search.selection().gap);
   return section("How the e-graph grew", lead,
                  growth_chart(search.report(), loaded) +
                      folded("What each rule did", "<table>" + rows + "</table>"));

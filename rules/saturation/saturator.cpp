@@ -70,11 +70,11 @@ Saturator::Saturator(TensorEGraph& graph, std::span<const Rule* const> rules, Gu
 
 Saturator::~Saturator() = default;
 
-egraph::RunReport Saturator::run(const egraph::RunOptions& options) {
-  egraph::RunReport report = runner_.run(options);
-  if (crowded_ && report.stop_reason == egraph::StopReason::kSaturated)
-    report.stop_reason = egraph::StopReason::kNodeLimit;
-  return report;
+egraph::RunReport Saturator::run(const egraph::RunOptions& options) { return runner_.run(options); }
+
+bool Saturator::is_forbidden(const Rule& rule, const Variant& variant, const Site& site) const {
+  return veto_ && std::ranges::any_of(variant.roots,
+                                      [&](std::size_t root) { return veto_(rule, site[root]); });
 }
 
 // Rules that feed each other new constants can fill one e-class for ever, and each try there would
@@ -139,6 +139,7 @@ std::vector<Replacement> Saturator::find(std::size_t position, egraph::Stamp sin
   Rewrite& rewrite = *rewrites_[position];
   std::vector<Replacement> found;
   rewrite.finder.find(since, focus_, [&](const Variant& variant, const Site& site) {
+    if (is_forbidden(rewrite.rule, variant, site)) return;
     if (auto replacement = try_at(rewrite.rule, variant, site))
       found.push_back(std::move(*replacement));
   });

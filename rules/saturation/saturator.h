@@ -3,6 +3,7 @@
 // Runs rules on a TensorEGraph, and keeps the record of what they did.
 
 #include <deque>
+#include <functional>
 #include <set>
 #include <span>
 #include <unordered_map>
@@ -45,6 +46,9 @@ class Saturator {
   egraph::RunReport run(const egraph::RunOptions& options);
   // Which e-nodes count as siblings from now on; at first, those of the source.
   void focus_on(std::span<const NodeId> nodes);
+  // From now on, a rule is not applied where this is true of it and a root of its left side.
+  using Veto = std::function<bool(const Rule& rule, NodeId root)>;
+  void forbid(Veto veto) { veto_ = std::move(veto); }
 
   // The two halves of an iteration, for a caller that applies rules one match at a time.
   // `find` gives what the rule at `position` would add now; `apply` adds one, if it is still new.
@@ -53,12 +57,15 @@ class Saturator {
 
   [[nodiscard]] const std::vector<Application>& applications() const { return applications_; }
   [[nodiscard]] const std::vector<HeldBack>& held_back() const { return held_back_; }
+  // Whether some e-class was too full for a new form. The others went on growing.
+  [[nodiscard]] bool reached_form_limit() const { return crowded_; }
 
  private:
   class Rewrite;
 
   std::optional<Replacement> try_at(const Rule& rule, const Variant& variant, const Site& site);
   const GuardAnswer& decide(tensor::Term guard);
+  [[nodiscard]] bool is_forbidden(const Rule& rule, const Variant& variant, const Site& site) const;
   bool is_crowded(const Replacement& replacement);
 
   TensorEGraph& graph_;
@@ -66,7 +73,7 @@ class Saturator {
   std::vector<std::unique_ptr<Rewrite>> rewrites_;
   egraph::Runner runner_;
   std::vector<bool> focus_;
-  // Some e-class was too full for a form, which counts as reaching the node limit.
+  Veto veto_;
   bool crowded_ = false;
   std::vector<Application> applications_;
   std::vector<HeldBack> held_back_;

@@ -61,6 +61,35 @@ TEST(Formula, ReadsSizesAttributesAndDefinitions) {
   EXPECT_EQ(value_of("size(e) + 1"), 0);
 }
 
+TEST(Profile, OneOfVersion1KeepsItsMeaning) {
+  const Profile own = parse_profile(profile_with(""), "");
+  EXPECT_THAT(own.skip_groups, testing::IsEmpty());
+  EXPECT_EQ(own.thresholds.at("winograd_channels"), 42);
+  EXPECT_EQ(own.missing_kernels.size(), load_profile("ort-cpu")->missing_kernels.size());
+
+  const std::string copy = io::read_text("tests/cost/stored/gpu-version-1.json");
+  for (const std::string& text : {copy, " " + copy})
+    EXPECT_THAT(parse_profile(text, "").skip_groups, testing::ElementsAre("matmul_as_conv"));
+}
+
+TEST(Profile, ItsOwnListsReplaceTheDefaultsAndItsThresholdsJoinThem) {
+  const Profile profile = parse_profile(profile_with(R"(, "skip_groups": ["winograd"],
+      "thresholds": {"narrow_conv": 7, "mine": 0.5},
+      "missing_kernels": [{"operators": ["Erf"], "types": ["float"], "before_opset": 13}])"),
+                                        "");
+  EXPECT_THAT(profile.skip_groups, testing::ElementsAre("winograd"));
+  EXPECT_THAT(thresholds_of(profile),
+              testing::IsSupersetOf({testing::Pair("narrow_conv", 7.0), testing::Pair("mine", 0.5),
+                                     testing::Pair("narrow_image", 16.0)}));
+  EXPECT_THAT(missing_kernels_of(profile),
+              testing::ElementsAre(testing::FieldsAre("Erf", tensor::ElementType::float32, 13)));
+  EXPECT_THAT(complaint(profile_with(R"(, "thresholds": {"narow_conv": 1})")),
+              HasSubstr("did you mean 'narrow_conv'"));
+  EXPECT_THAT(complaint(profile_with(
+                  R"(, "missing_kernels": [{"operators": ["Erf"], "types": ["real"]}])")),
+              HasSubstr("/missing_kernels/0/types/0"));
+}
+
 TEST(Profile, EveryBuiltInOneLoads) {
   ASSERT_THAT(builtin_profiles(),
               testing::UnorderedElementsAre("ort-cpu", "generic", "gpu", "npu"));
@@ -86,7 +115,7 @@ TEST(Profile, AMistakeIsNamedWithItsPlace) {
   };
   for (const auto& [more, expected] : mistakes)
     EXPECT_THAT(complaint(profile_with(more)), HasSubstr(expected));
-  EXPECT_THAT(complaint(R"({"version": 2})"), HasSubstr("version 1 only"));
+  EXPECT_THAT(complaint(R"({"version": 3})"), HasSubstr("versions 1 and 2"));
   EXPECT_THAT(complaint(R"({"version": 1, "name": "", "devices": [{"name": "cpu", "launch": 0,
       "gigaflops": 1, "gigabytes_per_second": 1, "layouts": ["tiled"]}]})"),
               HasSubstr("no conversions lead from 'cpu' to 'tiled'"));

@@ -10,6 +10,7 @@
 #include <random>
 #include <ranges>
 
+#include "cost/target/target.h"
 #include "frontend/lower.h"
 #include "frontend/normalize.h"
 #include "io/error.h"
@@ -250,9 +251,10 @@ bool can_express_all(const Graph& graph, const frontend::Dialect& dialect) {
 // Returns whether ONNX Runtime ran it.
 bool expect_runtime_agrees(const Case& drawn, Graph graph, int opset) {
   const Model origin{.ir_version = 8, .opsets = {{"", opset}}};
-  frontend::Dialect dialect{opset};
+  static const auto target = cost::load_profile("ort-cpu");
+  frontend::Dialect dialect{opset, false, cost::missing_kernels_of(*target)};
   if (!can_express_all(graph, dialect)) {
-    EXPECT_THROW(frontend::lower(graph, origin), Error);
+    EXPECT_THROW(frontend::lower(graph, origin, dialect), Error);
     frontend::decompose(graph, dialect);
     dialect.runtime_ops = !can_express_all(graph, dialect);
     if (!can_express_all(graph, dialect)) return false;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "cost/target/target.h"
 #include "frontend/lower.h"
 #include "frontend/model_file.h"
 #include "frontend/normalize.h"
@@ -57,9 +58,12 @@ Model expect_same_results(const std::string& graph, int opset, int target = 0,
   SCOPED_TRACE(graph);
   const Model model = frontend::parse_model(
       fmt::format("<ir_version: 8, opset_import: [\"\": {}]> g {}", opset, graph));
-  Graph normal = frontend::normalize(model, {.evaluate = evaluate_constants});
+  static const auto runtime = cost::load_profile("ort-cpu");
+  const auto missing = cost::missing_kernels_of(*runtime);
+  Graph normal =
+      frontend::normalize(model, {.evaluate = evaluate_constants, .missing_kernels = missing});
   fold_constants(normal, plan_folding(normal, 0), model);
-  const Model written = frontend::lower(normal, model, {target});
+  const Model written = frontend::lower(normal, model, {target, false, missing});
   Session before(model, kAsWritten);
   Session after(written, kAsWritten);
   int compared = 0;
