@@ -71,7 +71,8 @@ Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& 
       readable_sizes_(frontend::readable_sizes(graph_)),
       byte_budget_(constant_bytes(graph_) + spare_bytes),
       egraph_(graph_, runtime::plan_folding(graph_, spare_bytes / 2),
-              options.record ? egraph::Recording::kOn : egraph::Recording::kOff),
+              options.record ? egraph::Recording::kOn : egraph::Recording::kOff,
+              {.thresholds = cost::thresholds_of(*options.context.profile)}),
       saturator_(egraph_, options.rules, options.oracle),
       node_limit_(options.limits.nodes.value_or(
           kBaseNodes + kNodesPerNode * static_cast<std::int64_t>(egraph_.engine().node_count()))) {}

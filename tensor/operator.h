@@ -30,6 +30,7 @@
 #include <vector>
 
 #include "tensor/op.h"
+#include "tensor/traits.h"
 
 namespace onnxsat::tensor {
 
@@ -122,6 +123,7 @@ struct Operator {
   // The named classes that it belongs to, such as "Unary" and "Binary", for generic rules.
   std::vector<std::string> classes;
   std::function<SymbolicTensor(Call&)> define;
+  Traits traits;
   // The last operand may repeat.
   bool variadic = false;
   bool commutative = false;

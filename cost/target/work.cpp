@@ -70,7 +70,8 @@ double size_at(const SizedTensor& tensor, std::size_t axis) {
 }
 
 // An opaque operator has no formula, but the heavy ones come in a few families.
-double opaque_steps(const std::string& type, SizedOperands operands, const SizedTensor& result) {
+double opaque_steps(tensor::Work work, SizedOperands operands, const SizedTensor& result) {
+  using enum tensor::Work;
   std::vector<const SizedTensor*> matrices;
   for (const SizedTensor* operand : operands) {
     if (operand != nullptr && operand->sizes.size() >= 2) matrices.push_back(operand);
@@ -80,17 +81,15 @@ double opaque_steps(const std::string& type, SizedOperands operands, const Sized
   const SizedTensor& second = *matrices[1];
   const double depth = size_at(first, first.sizes.size() - 1);
   const double rows = first.count / depth;
-  if (type == "ConvTranspose") return first.count * second.count / size_at(second, 0);
-  if (type.contains("Conv")) return result.count * second.count / size_at(second, 0);
-  if (type.contains("MatMul") || type.contains("Gemm") || type == "Einsum") {
-    return result.count * depth;
-  }
-  if (type.contains("LSTM") || type == "GRU" || type == "RNN") {
+  if (work == transposed_convolution) return first.count * second.count / size_at(second, 0);
+  if (work == convolution) return result.count * second.count / size_at(second, 0);
+  if (work == product) return result.count * depth;
+  if (work == recurrence) {
     // Its input's shape is often lost, but its weights say how long a row is.
     const double steps = first.count / size_at(second, second.sizes.size() - 1);
     return steps * (second.count + matrices[std::min<std::size_t>(2, matrices.size() - 1)]->count);
   }
-  if (type.contains("Attention")) {
+  if (work == attention) {
     const bool projects = second.constant;
     const SizedTensor& keys = projects ? first : second;
     const double key_count = size_at(keys, keys.sizes.size() - 2);
@@ -143,13 +142,13 @@ tensor::Op at_typical_sizes(const tensor::Op& op, const Workload& workload) {
 }
 
 double count_steps(const tensor::Op& op, SizedOperands operands, const SizedTensor& result) {
-  // The formula of a transposed convolution visits the taps that its strides skip, and that of a
-  // scatter searches the updates. Attention has two products, which count alike in any spelling.
+  using enum tensor::Work;
+  const tensor::Work work = tensor::traits_of(op).work;
   const bool has_loops = op.definition != nullptr && !op.definition->variadic &&
-                         !operands.empty() && !op.is("ConvTranspose") && !op.is("Attention") &&
-                         !op.definition->in_class("Scattering");
+                         !operands.empty() &&
+                         (work == as_defined || work == convolution || work == product);
   const auto steps = has_loops ? modelled_steps(op, operands) : std::nullopt;
-  return std::max(result.count, steps ? *steps : opaque_steps(op.type, operands, result));
+  return std::max(result.count, steps ? *steps : opaque_steps(work, operands, result));
 }
 
 double contiguous_run(const tensor::Op* op, SizedOperands operands, const SizedTensor& result) {

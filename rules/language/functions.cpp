@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -147,11 +148,30 @@ Result everywhere(const Arguments& in) {
   return interpreter.knowledge.holds_everywhere(id, predicate);
 }
 
+// Whether the number is known, and within the limit for the data's type.
+Term is_at_most(const Arguments& in, Term number, double limit, double limit_in_16_bits) {
+  const auto size = evaluate(number);
+  const bool is_narrow = bits_of(in.interpreter.element) == 16;
+  return truth(size && to_double(*size) <= (is_narrow ? limit_in_16_bits : limit));
+}
+
 // Whether a shift or a factor of this size leaves the data most of its digits and its range.
-Result modest(const Arguments& in) {
-  const int bits = bits_of(in.interpreter.element);
-  const auto size = evaluate(in.number(0));
-  return truth(!size || to_double(*size) <= (bits == 16 ? 8 : 1024));
+Result modest(const Arguments& in) { return is_at_most(in, in.number(0), 1024, 8); }
+
+// Whether the rounding of a number of this size, as the model goes on to magnify it, is still only
+// a few last bits of an ordinary result.
+Result negligible(const Arguments& in) {
+  if (in.number(0).as_real() == 0) return truth(true);
+  const Demand demand = in.interpreter.knowledge.demand(in.tensor(1));
+  if (demand.has(Demand::kBits | Demand::kZeros) || std::isinf(demand.gain)) return truth(false);
+  return is_at_most(in, in.number(0) * real(demand.gain), 32, 4);
+}
+
+Result threshold(const Arguments& in) {
+  const Result name = in.any(0);
+  if (!std::holds_alternative<std::string>(name))
+    in.interpreter.fail(in.call.args[0], "threshold() takes a name in quotes");
+  return in.interpreter.knowledge.threshold(std::get<std::string>(name));
 }
 
 Result take(const Arguments& in) {
@@ -330,12 +350,7 @@ Functions tensor_functions() {
           return value.sort() == Sort::boolean ? ite(value, 1, 0) : value;
         }}},
       {"all", {1, everywhere}},
-      {"largest",
-       {1,
-        [](const Arguments& in) {
-          return real(in.interpreter.knowledge.largest(in.tensor(0)).value_or(1));
-        }}},
-      {"modest", {1, modest}},
+      {"threshold", {1, threshold}},
       {"rescaled",
        {1,
         [](const Arguments& in) {
@@ -349,11 +364,33 @@ Functions tensor_functions() {
   };
 }
 
+// For `safe`.
+Functions rounding_functions() {
+  const auto about_contents = [](Term (*answer)(const Contents&)) -> Function {
+    return {1, [=](const Arguments& in) {
+              return answer(in.interpreter.knowledge.contents(in.tensor(0)));
+            }};
+  };
+  const auto tolerant = [](const Arguments& in) {
+    const Demand demand = in.interpreter.knowledge.demand(in.tensor(0));
+    return truth(!demand.has(Demand::kBits | Demand::kZeros | Demand::kTies));
+  };
+  return {
+      {"largest", about_contents([](const Contents& x) { return real(x.range.magnitude()); })},
+      {"least", about_contents([](const Contents& x) { return real(x.least); })},
+      {"noisy", about_contents([](const Contents& x) { return truth(x.grain != Grain::exact); })},
+      {"modest", {1, modest}},
+      {"negligible", {2, negligible}},
+      {"tolerant", {1, tolerant}},
+  };
+}
+
 const Functions& functions() {
   static const Functions table = [] {
     Functions all = number_functions();
     all.merge(list_functions());
     all.merge(tensor_functions());
+    all.merge(rounding_functions());
     return all;
   }();
   return table;

@@ -264,6 +264,12 @@ bool Interpreter::check_guards(const Variant& variant) {
                              [&](const Expr& guard) { return require(condition(guard)); });
 }
 
+bool Interpreter::is_safe(const Variant& variant) {
+  return std::ranges::all_of(variant.safe, [&](const Expr& test) {
+    return tensor::evaluate(condition(test)) == Scalar(true);
+  });
+}
+
 bool Interpreter::is_preferred(const Variant& variant) {
   return std::ranges::none_of(variant.prefer,
                               [&](const Expr& test) { return condition(test).is_false(); });

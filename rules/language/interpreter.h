@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "rules/language/variant.h"
+#include "rules/values/demand.h"
 #include "tensor/graph.h"
 
 namespace onnxsat::rules {
@@ -59,8 +60,13 @@ class Knowledge {
   virtual bool is_original(tensor::ValueId /*id*/) { return true; }
   // Whether the model goes on to scale or shift it by constants. Only `prefer` asks.
   virtual bool is_rescaled(tensor::ValueId /*id*/) { return false; }
-  // A bound on a constant's magnitude, if one is known. Only `prefer` asks.
-  virtual std::optional<double> largest(tensor::ValueId /*id*/) { return std::nullopt; }
+  // Only `safe` asks these two.
+  virtual Contents contents(tensor::ValueId /*id*/) { return {}; }
+  virtual Demand demand(tensor::ValueId /*id*/) { return Demand::everything(); }
+  // A number from the target's profile. A proof holds for any.
+  virtual tensor::Term threshold(const std::string& name) {
+    return tensor::dimension("threshold(" + name + ")");
+  }
 };
 
 class Interpreter {
@@ -94,6 +100,8 @@ class Interpreter {
   bool unify_attribute(const Expr& pattern, const tensor::AttributeValue& value);
   // Runs `let` and `where`.
   bool check_guards(const Variant& variant);
+  // True only if all of `safe` are plainly true.
+  bool is_safe(const Variant& variant);
   // False only if one of `prefer` is plainly false.
   bool is_preferred(const Variant& variant);
   // The new form of each of the variant's roots.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "rules/saturation/constants.h"
+#include "rules/saturation/rounding.h"
 #include "tensor/claim.h"
 #include "tensor/float_format.h"
 
@@ -37,11 +38,11 @@ bool round_attributes(Op& op, ElementType data) {
 }
 
 // Proofs take integers to be unbounded, which narrow and unsigned ones are far from.
-bool wraps_around(const Operator& definition, ElementType operand) {
+bool wraps_around(const Operator& definition, ElementType operand, ElementType result) {
   if (!is_integer(operand) || operand == ElementType::int64 || operand == ElementType::int32)
     return false;
-  return definition.in_class("Unary") || definition.in_class("Binary") ||
-         definition.in_class("Reduce") || definition.name == "Sum" || definition.name == "MatMul";
+  return is_integer(result) &&
+         (definition.traits.rounds() || definition.traits.effect == Effect::selects);
 }
 
 // By value of a replacement: whether it would be a constant.
@@ -85,8 +86,8 @@ bool has_equal_halves(const TensorEGraph& graph, ClassId eclass, int reach = 8) 
     return op->term("axis") == last && operands.size() == 2 && operands[0] == operands[1];
   const Shape before = graph.fact(operands[0]).type.shape.value_or(Shape());
   if (before.empty() || before.back() != fact.type.shape->back()) return false;
-  bool keeps = op->definition->in_class("Unary") || op->is("Cast") || op->is("Identity") ||
-               op->is("Reshape") || op->is("Expand");
+  bool keeps =
+      (traits_of(*op).elementwise && operands.size() == 1) || op->is("Reshape") || op->is("Expand");
   keeps |= op->is("Mul") && graph.fact(operands[1]).type.shape == Shape();
   keeps |= (op->is("Slice") || op->is("Gather")) && op->integer("axis") + 1 < std::ssize(before);
   return keeps && has_equal_halves(graph, operands[0], reach - 1);
@@ -138,15 +139,40 @@ const Fact& Attempt::fact(ValueId id) const {
 
 Term Attempt::is_constant(ValueId id) { return truth(fact(id).constant.has_value()); }
 
-Term Attempt::is_finite(ValueId id) { return truth(!fact(id).may_be_nonfinite); }
+bool Attempt::is_needed(unsigned needs) const {
+  for (std::size_t i = 0; i < site_.size(); ++i) {
+    if (variant_.steps[i].definition != nullptr && fact(i).demand.has(needs)) return true;
+  }
+  return false;
+}
+
+// Where a NaN comes by accident and no guard deals with it, the model's result is lost anyway.
+Term Attempt::is_finite(ValueId id) {
+  const Contents& held = fact(id).contents;
+  if (held.is_finite()) return truth(true);
+  if (held.may_be_mask || is_needed(Demand::kNonFinite)) return truth(false);
+  forgoes_ |= Demand::kNonFinite;
+  return truth(true);
+}
+
+Demand Attempt::demand(ValueId id) {
+  forgoes_ |= (Demand::kZeros | Demand::kTies) & ~fact(id).demand.needs;
+  return fact(id).demand;
+}
 
 Term Attempt::is_doubled(ValueId id) {
   if (index_of(id) >= site_.size()) throw DoesNotApply();
   return truth(has_equal_halves(graph_, first_class(site_[index_of(id)])));
 }
 
-std::optional<double> Attempt::largest(ValueId id) {
-  return fact(id).constant.and_then(&Constant::largest);
+// One that the target does not give leaves `prefer` undecided, and is 0 elsewhere.
+Term Attempt::threshold(const std::string& name) {
+  const auto given = graph_.thresholds().find(name);
+  if (given == graph_.thresholds().end()) return preferring_ ? Knowledge::threshold(name) : 0;
+  const double number = given->second;
+  return number == std::trunc(number) && std::abs(number) < 0x1p53
+             ? Term(static_cast<std::int64_t>(number))
+             : real(number);
 }
 
 bool Attempt::is_original(ValueId id) {
@@ -210,9 +236,8 @@ bool Attempt::is_in_scope(std::size_t position) {
   const Scope& scope = interpreter_.rule.scope;
   if (!known.type.shape || std::ssize(*known.type.shape) > scope.rank) return false;
   if (step.definition != nullptr) {
-    const bool wraps = !step.operands.empty() &&
-                       wraps_around(*step.definition, fact(step.operands[0]).type.element);
-    return !wraps && (scope.any_type || !known.rounding_matters);
+    return step.operands.empty() ||
+           !wraps_around(*step.definition, fact(step.operands[0]).type.element, known.type.element);
   }
   if (step.uniform && !(known.constant && known.constant->uniform)) return false;
   if (step.literal && !known.type.shape->empty()) return false;
@@ -259,7 +284,11 @@ bool Attempt::matches() {
     for (std::size_t position = 0; position < site_.size(); ++position) {
       if (!bind(position)) return false;
     }
-    return interpreter_.check_guards(variant_) && interpreter_.is_preferred(variant_);
+    if (!interpreter_.check_guards(variant_)) return false;
+    preferring_ = true;
+    if (!interpreter_.is_preferred(variant_)) return false;
+    preferring_ = false;
+    return interpreter_.is_safe(variant_);
   } catch (const DoesNotApply&) {
     return false;
   }
@@ -309,6 +338,11 @@ std::optional<Replacement> Attempt::build() && {
   for (std::size_t i = 0; i < site_.size(); ++i) {
     if (variant_.steps[i].definition != nullptr) replacement.matched.push_back(site_[i]);
   }
+  replacement.forgoes = forgoes_;
+  if (!rounds_alike(variant_, replacement.graph)) {
+    if (is_needed(Demand::kBits)) return std::nullopt;
+    replacement.forgoes |= Demand::kBits;
+  }
   return replacement;
 }
 
@@ -338,6 +372,7 @@ std::optional<std::vector<ClassId>> add_right_side(TensorEGraph& graph,
       classes[index_of(output)] = *added;
     }
   }
+  if (!hand_down_demands(graph, replacement, classes)) return std::nullopt;
   std::vector<ClassId> results;
   for (const auto& [root, value] : replacement.results) results.push_back(classes[index_of(value)]);
   return results;

@@ -26,6 +26,8 @@ struct Replacement {
   std::vector<std::pair<NodeId, tensor::ValueId>> results;
   // What is left to prove of the run-time sizes.
   tensor::Term guard;
+  // The needs, of Demand's, that the right side may not meet.
+  unsigned forgoes = 0;
 };
 
 class Attempt : private Knowledge {
@@ -33,12 +35,12 @@ class Attempt : private Knowledge {
   Attempt(const TensorEGraph& graph, const Rule& rule, const Variant& variant, const Site& site,
           Chooser& chooser);
 
-  // Whether the site is in the rule's scope, and no part of `match`, `where` or `prefer` is
-  // plainly false there.
+  // Whether the site is in the rule's scope, `safe` is plainly true there, and no part of `match`,
+  // `where` or `prefer` is plainly false.
   bool matches();
   // Equal for the members of a group that agree on all they share, and on every rank.
   [[nodiscard]] std::vector<std::uint64_t> shared_key() const;
-  // After matches(). Nothing if the right side has no value here.
+  // After matches(). Nothing if the right side has no value here, or may not round as it does.
   std::optional<Replacement> build() &&;
 
  private:
@@ -46,7 +48,9 @@ class Attempt : private Knowledge {
   tensor::Term is_finite(tensor::ValueId id) override;
   bool is_original(tensor::ValueId id) override;
   bool is_rescaled(tensor::ValueId id) override;
-  std::optional<double> largest(tensor::ValueId id) override;
+  Contents contents(tensor::ValueId id) override { return fact(id).contents; }
+  Demand demand(tensor::ValueId id) override;
+  tensor::Term threshold(const std::string& name) override;
   tensor::Term is_doubled(tensor::ValueId id) override;
   tensor::Term value(tensor::ValueId id) override;
   tensor::Term holds_everywhere(tensor::ValueId id, tensor::Term predicate) override;
@@ -56,6 +60,8 @@ class Attempt : private Knowledge {
     return graph_.fact(first_class(site_[step]));
   }
   [[nodiscard]] const Fact& fact(tensor::ValueId id) const;
+  // Whether any result of the left side's operators has one of these needs.
+  [[nodiscard]] bool is_needed(unsigned needs) const;
   bool is_in_scope(std::size_t position);
   bool bind(std::size_t position);
   bool bind_attributes(const Step& step, const tensor::Op& op);
@@ -64,13 +70,16 @@ class Attempt : private Knowledge {
   const Variant& variant_;
   const Site& site_;
   Interpreter interpreter_;
+  unsigned forgoes_ = 0;
+  bool preferring_ = false;
 };
 
 // Whether each root's e-class has the new form already, perhaps with other constants of the same
 // shapes. Folding a chain in every order would else give each of its many roundings a node.
 bool is_known(const TensorEGraph& graph, const Replacement& replacement);
 
-// Adds the right side, and returns the e-class of each result. Nothing if a constant is refused.
+// Adds the right side, and returns the e-class of each result. Nothing if a constant is refused, or
+// if merging the results would change bits that must stay.
 std::optional<std::vector<ClassId>> add_right_side(TensorEGraph& graph,
                                                    const Replacement& replacement);
 

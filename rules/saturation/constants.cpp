@@ -13,15 +13,9 @@ using namespace tensor;
 constexpr int kDeepest = 48;
 constexpr std::int64_t kMostComputedBytes = 64;
 constexpr std::int64_t kMostReadElements = 256;
-constexpr std::int64_t kMostScannedElements = 16384;
 constexpr std::int64_t kMostRepeatedBytes = 65536;
 
-// Whether each element is a copy of an operand's, so that no value is new.
-bool only_moves(const Op& op) { return op.definition->in_class("Movement") || op.is("Identity"); }
-
-bool is_elementwise(const Op& op) {
-  return op.definition->in_class("Unary") || op.definition->in_class("Binary") || op.is("Cast");
-}
+bool only_moves(const Op& op) { return traits_of(op).effect == Effect::moves; }
 
 // Computing in double shows what the narrower type lost.
 bool is_damaged(const Op& op, std::span<const Tensor> operands, const Tensor& result) {
@@ -174,31 +168,7 @@ std::optional<ClassId> add_constant(TensorEGraph& graph, const Op& op,
 }
 
 bool inflates(const Op& op, const TensorType& result) {
-  const bool repeats = op.is("Expand") || op.is("Tile") || op.is("Upsample") || op.is("Range");
-  return repeats && static_bytes(result).value_or(INT64_MAX) > kMostRepeatedBytes;
-}
-
-std::optional<double> largest_element(const Tensor& data) {
-  if (!is_plain(data.element()) || data.count() > kMostScannedElements) return std::nullopt;
-  double largest = 0;
-  for (std::int64_t i = 0; i < data.count(); ++i)
-    largest = std::max(largest, std::abs(to_double(data.at(i))));
-  return largest;
-}
-
-std::optional<double> largest_result(const Op& op, std::span<const Fact* const> operands) {
-  const bool multiplies = op.is("Mul");
-  const bool adds = op.is("Add") || op.is("Sub");
-  if (!multiplies && !adds && !op.is("Neg") && !op.is("Cast") && !only_moves(op))
-    return std::nullopt;
-  double bound = multiplies ? 1 : 0;
-  for (const Fact* operand : operands) {
-    if (op.is("Gather") && operand != operands[0]) continue;
-    if (!operand->constant || !operand->constant->largest) return std::nullopt;
-    const double largest = *operand->constant->largest;
-    bound = multiplies ? bound * largest : (adds ? bound + largest : std::max(bound, largest));
-  }
-  return bound;
+  return traits_of(op).repeats && static_bytes(result).value_or(INT64_MAX) > kMostRepeatedBytes;
 }
 
 std::optional<Scalar> uniform_result(const Op& op, std::span<const Fact* const> operands) {
@@ -217,7 +187,7 @@ std::optional<Scalar> uniform_result(const Op& op, std::span<const Fact* const> 
         !op.is("Concat") || std::ranges::count(scalars, scalars[0]) == std::ssize(scalars);
     return alike ? scalars[0].uniform_value() : std::nullopt;
   }
-  const auto result = is_elementwise(op) ? compute(op, scalars) : std::nullopt;
+  const auto result = traits_of(op).elementwise ? compute(op, scalars) : std::nullopt;
   return result && !is_damaged(op, scalars, *result) ? result->uniform_value() : std::nullopt;
 }
 

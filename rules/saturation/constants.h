@@ -18,10 +18,6 @@ std::optional<ClassId> add_constant(TensorEGraph& graph, const tensor::Op& op,
 // Whether the result repeats its operand to a size that is not worth storing.
 bool inflates(const tensor::Op& op, const tensor::TensorType& result);
 
-// For Constant::largest.
-std::optional<double> largest_element(const tensor::Tensor& data);
-std::optional<double> largest_result(const tensor::Op& op, std::span<const Fact* const> operands);
-
 // The one value of all the result's elements, if that follows from the operands' being uniform.
 std::optional<tensor::Scalar> uniform_result(const tensor::Op& op,
                                              std::span<const Fact* const> operands);

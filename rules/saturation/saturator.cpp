@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rules/saturation/chain_folding.h"
 #include "rules/saturation/premises.h"
 
 namespace onnxsat::rules {
@@ -34,6 +35,7 @@ class Saturator::Rewrite : public egraph::Rewrite {
   Rewrite(Saturator& owner, const Rule& given)
       : rule(given),
         finder(owner.graph_, given),
+        chains(owner.graph_),
         owner_(owner),
         position_(owner.rewrites_.size()) {}
 
@@ -49,6 +51,7 @@ class Saturator::Rewrite : public egraph::Rewrite {
 
   const Rule& rule;
   SiteFinder finder;
+  ChainFolding chains;
 
  private:
   Saturator& owner_;
@@ -70,7 +73,11 @@ Saturator::Saturator(TensorEGraph& graph, std::span<const Rule* const> rules, Gu
 
 Saturator::~Saturator() = default;
 
-egraph::RunReport Saturator::run(const egraph::RunOptions& options) { return runner_.run(options); }
+egraph::RunReport Saturator::run(const egraph::RunOptions& options) {
+  egraph::RunReport report = runner_.run(options);
+  graph_.pass_on_demands();
+  return report;
+}
 
 bool Saturator::is_forbidden(const Rule& rule, const Variant& variant, const Site& site) const {
   return veto_ && std::ranges::any_of(variant.roots,
@@ -137,17 +144,21 @@ std::optional<Replacement> Saturator::try_at(const Rule& rule, const Variant& va
 
 std::vector<Replacement> Saturator::find(std::size_t position, egraph::Stamp since) {
   Rewrite& rewrite = *rewrites_[position];
+  graph_.pass_on_demands();
   std::vector<Replacement> found;
   rewrite.finder.find(since, focus_, [&](const Variant& variant, const Site& site) {
     if (is_forbidden(rewrite.rule, variant, site)) return;
-    if (auto replacement = try_at(rewrite.rule, variant, site))
+    auto replacement = try_at(rewrite.rule, variant, site);
+    if (replacement && !rewrite.chains.is_needless(*replacement))
       found.push_back(std::move(*replacement));
   });
   return found;
 }
 
 void Saturator::apply(std::size_t position, const Replacement& replacement) {
-  if (is_crowded(replacement) || is_known(graph_, replacement)) return;
+  ChainFolding& chains = rewrites_[position]->chains;
+  if (chains.is_needless(replacement) || is_crowded(replacement) || is_known(graph_, replacement))
+    return;
   egraph::EGraph& engine = graph_.engine();
   const auto first_added = static_cast<std::uint32_t>(engine.id_count());
   std::vector<egraph::Premise> premises;
@@ -165,6 +176,7 @@ void Saturator::apply(std::size_t position, const Replacement& replacement) {
     application.results.emplace_back(root, founder((*results)[i]));
   }
   applications_.push_back(std::move(application));
+  chains.record(replacement);
 }
 
 }  // namespace onnxsat::rules

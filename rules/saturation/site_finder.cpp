@@ -66,7 +66,7 @@ void SiteFinder::compile(Case& entry) {
 bool SiteFinder::is_matchable(NodeId node) const {
   const egraph::EGraph& engine = graph_.engine();
   const ClassId own = engine.class_of(node);
-  if (graph_.fact(own).constant) return false;
+  if (graph_.fact(own).constant || graph_.fact(own).spoiled) return false;
   return std::ranges::none_of(engine.node(node).children, [&](ClassId child) {
     return engine.find(child) == own ||
            (graph_.fact(child).dequantized && !graph_.op(node)->is("Identity") &&

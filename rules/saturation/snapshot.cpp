@@ -265,6 +265,7 @@ void Snapshot::describe(std::uint32_t value) {
   for (const NodeId node : members) {
     const std::vector<ClassId> operands = graph_.operands(node);
     if (std::ranges::contains(operands, eclass)) continue;
+    if (fact.spoiled && !(nodes.empty() && graph_.is_original(node))) continue;
     // The source is in topological order, so its first node in each e-class forms no cycle.
     Alternatives::Way way{.op = graph_.op(node),
                           .original = nodes.empty() && graph_.is_original(node)};

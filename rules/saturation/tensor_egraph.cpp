@@ -10,7 +10,6 @@
 
 #include "io/error.h"
 #include "rules/saturation/constants.h"
-#include "rules/saturation/sensitivity.h"
 
 namespace onnxsat::rules {
 namespace {
@@ -34,28 +33,35 @@ egraph::Op TensorEGraph::code_of(const Operator& definition) {
 }
 
 TensorEGraph::TensorEGraph(const Graph& graph, const std::vector<bool>& foldable,
-                           egraph::Recording recording)
+                           egraph::Recording recording, Circumstances circumstances)
     : source_(graph),
+      thresholds_(std::move(circumstances.thresholds)),
+      analysis_(std::in_place, graph, circumstances.surroundings),
       present_(kFirstModelled + operators().size()),
       loaded_(graph.values.size()),
       engine_(this, recording) {
   for (const auto* leaves : {&graph.inputs, &graph.captures}) {
     for (const ValueId value : *leaves) {
-      // What a body captures may be a mask of the graph around it.
-      const auto& fallback = graph[value].data;
-      const bool nonfinite = leaves == &graph.captures || (fallback && !fallback->is_finite());
-      const auto added = insert(kInput, index_of(value), {},
-                                {.type = graph[value].type, .may_be_nonfinite = nonfinite});
+      const auto added = insert(kInput, index_of(value), {}, source_fact(value));
       record_origin(added, {nullptr, value});
     }
   }
   for (const Node& node : graph.nodes) load_node(node, foldable);
-  for (const Output& output : graph.outputs) load_value(output.value);
-  loading_ = false;
+  for (const Output& output : graph.outputs)
+    facts_[index(load_value(output.value))].is_output = true;
+  // Values that are one e-class must meet the demands on each.
+  for (std::size_t value = 0; value < loaded_.size(); ++value) {
+    if (loaded_[value])
+      facts_[index(*loaded_[value])].demand.add(analysis_->demand(ValueId(value)));
+  }
+  analysis_.reset();
   pending_may_fold_ = true;
-  mark_where_rounding_matters();
   collect_size_facts();
   engine_.rebuild();
+}
+
+Fact TensorEGraph::source_fact(ValueId value) const {
+  return {.type = source_[value].type, .contents = analysis_->contents(value)};
 }
 
 void TensorEGraph::record_origin(const egraph::Added& added, Origin origin) {
@@ -73,7 +79,7 @@ ClassId TensorEGraph::load_value(ValueId value) {
   if (loaded) return *loaded;
   const auto& data = source_[value].data;
   if (!data) throw Error("", fmt::format("nothing computes the value '{}'", source_[value].name));
-  const ClassId eclass = add_data(*data);
+  const ClassId eclass = add_data(*data, 0, analysis_->contents(value));
   origins_.resize(engine_.id_count(), {nullptr, value});
   return loaded.emplace(eclass);
 }
@@ -94,7 +100,7 @@ void TensorEGraph::load_node(const Node& node, const std::vector<bool>& foldable
             : node.op.definition != nullptr && !inflates(node.op, source_[node.outputs[0]].type);
   const egraph::Op code = node.op.definition != nullptr ? code_of(*node.op.definition) : kOpaque;
   if (node.outputs.size() == 1 && node.outputs[0] != tensor::kAbsent) {
-    record_origin(insert(code, intern(node.op), inputs, {source_[node.outputs[0]].type}),
+    record_origin(insert(code, intern(node.op), inputs, source_fact(node.outputs[0])),
                   {&node, node.outputs[0]});
     return;
   }
@@ -107,26 +113,8 @@ void TensorEGraph::load_node(const Node& node, const std::vector<bool>& foldable
     const ValueId output = node.outputs[i];
     if (output == tensor::kAbsent) continue;
     pending_may_fold_ = foldable[index_of(output)];
-    record_origin(insert(kProjection, i, std::span(&tuple.eclass, 1), {source_[output].type}),
+    record_origin(insert(kProjection, i, std::span(&tuple.eclass, 1), source_fact(output)),
                   {&node, output});
-  }
-}
-
-void TensorEGraph::mark_where_rounding_matters() {
-  for (const Node& node : std::views::reverse(source_.nodes)) {
-    bool matters = magnifies_rounding(source_, node);
-    for (const ValueId output : node.outputs) {
-      if (output == tensor::kAbsent) continue;
-      Fact& result = facts_[index(class_of(output))];
-      result.rounding_matters &= is_reproducible(node.op);
-      matters |= result.rounding_matters;
-    }
-    if (!matters) continue;
-    for (const ValueId input : node.inputs) {
-      if (input != tensor::kAbsent && is_float(source_[input].type.element)) {
-        facts_[index(class_of(input))].rounding_matters = true;
-      }
-    }
   }
 }
 
@@ -178,21 +166,25 @@ egraph::Added TensorEGraph::insert(egraph::Op code, egraph::Payload payload,
 egraph::Added TensorEGraph::add(Op op, std::span<const ClassId> operands, TensorType type) {
   pending_may_fold_ = !inflates(op, type);
   const egraph::Op code = code_of(*op.definition);
-  return insert(code, intern(op), operands, {std::move(type)});
+  const Contents contents = contents_of_result(op, describe(operands), type.element);
+  return insert(code, intern(op), operands, {.type = std::move(type), .contents = contents});
 }
 
 ClassId TensorEGraph::add_data(Tensor data, int depth) {
+  const Contents contents = contents_of(data);
+  return add_data(std::move(data), depth, contents);
+}
+
+ClassId TensorEGraph::add_data(Tensor data, int depth, const Contents& contents) {
   const std::uint64_t hash = data.hash();
   for (auto [entry, end] = tensors_by_hash_.equal_range(hash); entry != end; ++entry) {
     if (tensors_[entry->second] == data) return engine_.add(kData, entry->second).eclass;
   }
   tensors_by_hash_.emplace(hash, tensors_.size());
   tensors_.push_back(data);
-  Fact fact{.type = data.type(), .may_be_nonfinite = !data.is_finite()};
+  Fact fact{.type = data.type(), .contents = contents};
   const auto uniform = data.uniform_value();
-  const auto largest = largest_element(data);
-  fact.constant = {
-      NodeId(engine_.id_count()), constants_made_++, depth, std::move(data), uniform, largest};
+  fact.constant = {NodeId(engine_.id_count()), constants_made_++, depth, std::move(data), uniform};
   return insert(kData, tensors_.size() - 1, {}, std::move(fact)).eclass;
 }
 
@@ -213,28 +205,60 @@ std::optional<Constant> TensorEGraph::as_constant(NodeId node) {
   if (modelled && !sizes_needed(*applied).empty()) return std::nullopt;
   return Constant{.definition = node,
                   .age = constants_made_++,
-                  .depth = loading_ ? 0 : depth + 1,
-                  .uniform = modelled ? uniform_result(*applied, inputs) : std::nullopt,
-                  .largest = modelled ? largest_result(*applied, inputs) : std::nullopt};
+                  .depth = analysis_ ? 0 : depth + 1,
+                  .uniform = modelled ? uniform_result(*applied, inputs) : std::nullopt};
 }
 
-void TensorEGraph::inherit(NodeId node, Fact& fact) const {
+bool TensorEGraph::is_dequantized(NodeId node) const {
   const Op* applied = op(node);
-  for (const ClassId child : engine_.node(node).children) {
-    fact.may_be_nonfinite |= this->fact(child).may_be_nonfinite;
-    fact.dequantized |= applied != nullptr && applied->is("Cast") &&
-                        this->fact(child).dequantized && is_integer(this->fact(child).type.element);
+  if (applied == nullptr) return false;
+  if (!applied->is("Cast")) return traits_of(*applied).dequantizes;
+  const Fact& operand = fact(engine_.node(node).children[0]);
+  return operand.dequantized && is_integer(operand.type.element);
+}
+
+std::vector<Operand> TensorEGraph::describe(std::span<const ClassId> operands) const {
+  std::vector<Operand> described;
+  for (const ClassId operand : operands) {
+    const Fact& known = fact(operand);
+    described.emplace_back(known.type.element, known.contents, index(engine_.find(operand)));
   }
-  if (applied == nullptr) return;
-  fact.may_be_nonfinite |= holds_nonfinite(*applied);
-  // The logarithm of a constant of ones and zeros is a way to spell a mask.
-  fact.may_be_nonfinite |= fact.constant && applied->is("Log");
-  // A mask of -inf ends at these.
-  const bool bounded =
-      applied->domain.empty() && is_one_of(*applied, {"Softmax", "Sigmoid", "Tanh"});
-  if (bounded || (fact.parts.empty() && sort_of(fact.type.element) != Sort::real))
-    fact.may_be_nonfinite = false;
-  fact.dequantized |= is_one_of(*applied, {"DequantizeLinear", "MatMulInteger", "ConvInteger"});
+  return described;
+}
+
+void TensorEGraph::raise(Fact& fact, ClassId eclass, const Demand& demand) {
+  if (fact.constant) return;
+  const unsigned gained = demand.needs & ~fact.demand.needs;
+  fact.demand.add(demand);
+  if (gained == 0) return;
+  fact.spoiled |= (fact.forgone & gained) != 0;
+  gained_needs_.emplace_back(eclass, gained);
+}
+
+void TensorEGraph::ask(ClassId eclass, const Demand& demand) {
+  Fact& fact = facts_[index(engine_.find(eclass))];
+  raise(fact, eclass, within_reach(demand, fact.contents));
+}
+
+// Only what was gained goes on: what a rule's own right side asks of its operands, such as a Div of
+// its divisor, is no demand of the model's.
+void TensorEGraph::pass_on_demands() {
+  while (!gained_needs_.empty()) {
+    const auto [eclass, gained] = gained_needs_.back();
+    gained_needs_.pop_back();
+    const bool gives_floats = is_float(fact(eclass).type.element);
+    for (const NodeId node : engine_.nodes(eclass)) {
+      const std::vector<ClassId> classes = operands(node);
+      const std::vector<Operand> described = describe(classes);
+      const Op* applied = op(node);
+      for (std::size_t i = 0; i < classes.size(); ++i) {
+        const Demand passed =
+            applied == nullptr ? Demand{gained}
+                               : demand_on_operand(*applied, described, i, gives_floats, {gained});
+        ask(classes[i], {passed.needs & gained});
+      }
+    }
+  }
 }
 
 void TensorEGraph::on_add(const egraph::EGraph& graph, NodeId node) {
@@ -242,7 +266,7 @@ void TensorEGraph::on_add(const egraph::EGraph& graph, NodeId node) {
   may_fold_.push_back(pending_may_fold_);
   if (!fact.constant) fact.constant = as_constant(node);
   if (!fact.constant) present_[graph.node(node).op] = true;
-  inherit(node, fact);
+  fact.dequantized = is_dequantized(node);
   facts_.push_back(std::move(fact));
 }
 
@@ -255,24 +279,32 @@ bool TensorEGraph::on_child_change(const egraph::EGraph& graph, NodeId node) {
 
 egraph::Joined TensorEGraph::on_merge(ClassId into, ClassId from) {
   Fact& kept = facts_[index(into)];
-  const Fact& other = facts_[index(from)];
+  Fact& other = facts_[index(from)];
   if (provably_differ(kept.type, other.type)) {
     throw Error(
         "", fmt::format("a rule made {} equal to {}; this is a bug in onnxsat, please report it",
                         to_string(kept.type), to_string(other.type)));
   }
   const auto known = [](const Fact& fact) {
-    return std::tuple(fact.constant.has_value(), fact.constant && fact.constant->uniform,
-                      fact.may_be_nonfinite);
+    return std::tuple(fact.constant.has_value(), fact.constant && fact.constant->uniform);
   };
   const auto kept_before = known(kept);
-  // The older spelling of the sizes is the one that the source's attributes use.
-  if (index(from) < index(into)) kept.type = other.type;
-  if (other.constant && (!kept.constant || is_better(*other.constant, *kept.constant)))
+  // The older spelling of the sizes is the one that the source's attributes use, and the older
+  // contents are those of the source's own form.
+  if (index(from) < index(into)) {
+    kept.type = other.type;
+    if (!kept.constant) kept.contents = other.contents;
+  }
+  if (other.constant && (!kept.constant || is_better(*other.constant, *kept.constant))) {
     kept.constant = other.constant;
-  kept.may_be_nonfinite = kept.may_be_nonfinite && other.may_be_nonfinite;
+    kept.contents = other.contents;
+  }
+  raise(other, into, kept.demand);
+  raise(kept, into, other.demand);
   kept.dequantized |= other.dequantized;
-  kept.rounding_matters |= other.rounding_matters;
+  kept.is_output |= other.is_output;
+  kept.forgone |= other.forgone;
+  kept.spoiled |= other.spoiled;
   return {known(kept) != kept_before, known(kept) != known(other)};
 }
 

@@ -3,6 +3,7 @@
 // A graph in an e-graph: the engine's numbers as operators, and what is known about each e-class.
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -10,6 +11,7 @@
 
 #include "egraph/analysis.h"
 #include "egraph/egraph.h"
+#include "rules/values/analysis.h"
 #include "tensor/graph.h"
 #include "tensor/operator.h"
 
@@ -27,8 +29,6 @@ struct Constant {
   int depth = 0;
   std::optional<tensor::Tensor> data;
   std::optional<tensor::Scalar> uniform;
-  // A bound on the magnitude of its elements, where that is cheap to know.
-  std::optional<double> largest;
 };
 
 struct Fact {
@@ -36,12 +36,23 @@ struct Fact {
   // For the tuple of an opaque operator with several outputs.
   std::vector<tensor::TensorType> parts;
   std::optional<Constant> constant;
-  // An infinity or a NaN among the model's constants may reach it.
-  bool may_be_nonfinite = false;
+  Contents contents;
+  Demand demand;
   // It is the float side of a quantized kernel, whose readers must stay as they are.
   bool dequantized = false;
-  // It reaches a Floor, a Cast to an integer or the like, which would magnify a change in rounding.
-  bool rounding_matters = false;
+  bool is_output = false;
+  // The needs, of Demand's, that one of its forms does not meet, since nothing had them then.
+  unsigned forgone = 0;
+  // One of those arose later, so that only the model's own form may be used.
+  bool spoiled = false;
+};
+
+// What rules may ask beyond the graph itself.
+struct Circumstances {
+  // Nothing for a model's main graph.
+  std::optional<Surroundings> surroundings;
+  // The target's, by name.
+  std::map<std::string, double> thresholds;
 };
 
 class TensorEGraph : private egraph::Analysis {
@@ -53,7 +64,8 @@ class TensorEGraph : private egraph::Analysis {
   // `graph` is in normal form and must outlive this. `foldable` says, by value, which of its
   // constant expressions may be stored as constants.
   TensorEGraph(const tensor::Graph& graph, const std::vector<bool>& foldable,
-               egraph::Recording recording = egraph::Recording::kOff);
+               egraph::Recording recording = egraph::Recording::kOff,
+               Circumstances circumstances = {});
   TensorEGraph(const TensorEGraph&) = delete;
   TensorEGraph& operator=(const TensorEGraph&) = delete;
   ~TensorEGraph() override = default;
@@ -72,6 +84,17 @@ class TensorEGraph : private egraph::Analysis {
   // Adds a modelled operator that is computed at run time, or whose operands are all constants.
   egraph::Added add(tensor::Op op, std::span<const ClassId> operands, tensor::TensorType type);
   ClassId add_data(tensor::Tensor data, int depth = 0);
+  // The operands as the value analysis takes them.
+  [[nodiscard]] std::vector<Operand> describe(std::span<const ClassId> operands) const;
+  // Notes that a form which does not meet these needs is about to join the e-class.
+  void forgo(ClassId eclass, unsigned needs) {
+    facts_[index(engine_.find(eclass))].forgone |= needs;
+  }
+  // Asks more of an e-class. pass_on_demands() then asks it of what its forms read, and does so for
+  // what merges have brought together.
+  void ask(ClassId eclass, const Demand& demand);
+  void pass_on_demands();
+  [[nodiscard]] const std::map<std::string, double>& thresholds() const { return thresholds_; }
 
   [[nodiscard]] const tensor::Graph& source() const { return source_; }
   // The source's nodes have the first ids.
@@ -103,15 +126,22 @@ class TensorEGraph : private egraph::Analysis {
                        Fact fact);
   egraph::Payload intern(const tensor::Op& op);
   std::optional<Constant> as_constant(NodeId node);
-  void inherit(NodeId node, Fact& fact) const;
+  [[nodiscard]] bool is_dequantized(NodeId node) const;
+  ClassId add_data(tensor::Tensor data, int depth, const Contents& contents);
+  void raise(Fact& fact, ClassId eclass, const Demand& demand);
 
+  [[nodiscard]] Fact source_fact(tensor::ValueId value) const;
   ClassId load_value(tensor::ValueId value);
   void load_node(const tensor::Node& node, const std::vector<bool>& foldable);
   void record_origin(const egraph::Added& added, Origin origin);
-  void mark_where_rounding_matters();
   void collect_size_facts();
 
   const tensor::Graph& source_;
+  std::map<std::string, double> thresholds_;
+  // Of the source, while it is loaded.
+  std::optional<ValueAnalysis> analysis_;
+  // The needs that e-classes have gained, and not yet passed on.
+  std::vector<std::pair<ClassId, unsigned>> gained_needs_;
   std::deque<Fact> facts_;
   std::deque<tensor::Op> ops_;
   std::unordered_multimap<std::uint64_t, egraph::Payload> ops_by_hash_;
@@ -127,7 +157,6 @@ class TensorEGraph : private egraph::Analysis {
   // What on_add gives the node that is being inserted.
   Fact pending_;
   bool pending_may_fold_ = true;
-  bool loading_ = true;
   egraph::EGraph engine_;
 };
 

@@ -27,6 +27,7 @@ Operator activated(const Table& table, const std::string& linear_type,
   Operator entry = *std::ranges::find(table, linear_type, &Operator::name);
   entry.name = "Fused" + linear_type;
   entry.classes = {"Runtime"};
+  entry.traits.effect = Effect::curves;
   entry.attributes.push_back({"activation", AttributeKind::choice, "Relu", std::move(activations)});
   entry.attributes.push_back(real_attribute("first", 0));
   entry.attributes.push_back(real_attribute("second", 0));

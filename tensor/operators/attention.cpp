@@ -87,12 +87,15 @@ void add_attention_operators(Table& table) {
        .operands = std::vector(4, Role::data),
        .attributes = {{"kv_num_heads", size}, {"q_num_heads", size}, real_attribute("scale", 1)},
        .define = define_attention,
+       // It has two products, which count alike in any spelling.
+       .traits = {.effect = Effect::weighs, .work = Work::attention},
        .zero_bias = [](const Op&, std::span<const Shape>) { return Shape(); }});
   table.push_back({"RotaryEmbedding",
                    std::vector(3, Role::data),
                    {{"num_heads", size}},
                    {},
-                   define_rotary_embedding});
+                   define_rotary_embedding,
+                   {Effect::weighs}});
 }
 
 }  // namespace onnxsat::tensor

@@ -55,6 +55,13 @@ Term function(std::string_view name, Term x);
 // A float attribute's default, rounded as ONNX stores it.
 AttributeSpec real_attribute(std::string name, float fallback);
 
+// For Traits::range. The last two go by the first operand.
+RealRange anything(const Op& op, Traits::Operands operands);
+RealRange not_negative(const Op& op, Traits::Operands operands);
+RealRange zero_to_one(const Op& op, Traits::Operands operands);
+RealRange within_operands(const Op& op, Traits::Operands operands);
+RealRange keeps_sign(const Op& op, Traits::Operands operands);
+
 using Table = std::vector<Operator>;
 void add_elementwise_operators(Table& table);
 void add_movement_operators(Table& table);

@@ -65,10 +65,16 @@ SymbolicTensor define_gemm(Call& call) {
           }};
 }
 
+double gemm_gain(const Op& op, Traits::Operands x) {
+  const double weights = x[1].is_bounded() ? x[1].magnitude() : 1;
+  return weights * std::abs(op.term("alpha").as_real().value_or(HUGE_VAL));
+}
+
 }  // namespace
 
 void add_linear_operators(Table& table) {
-  table.push_back({"MatMul", {Role::data, Role::data}, {}, {}, define_matmul});
+  const Traits multiplying = {.effect = Effect::weighs, .work = Work::product};
+  table.push_back({"MatMul", {Role::data, Role::data}, {}, {}, define_matmul, multiplying});
   table.push_back({.name = "Gemm",
                    .operands = {Role::data, Role::data, Role::data},
                    .attributes = {real_attribute("alpha", 1),
@@ -76,6 +82,7 @@ void add_linear_operators(Table& table) {
                                   {"transA", AttributeKind::flag, Term(0)},
                                   {"transB", AttributeKind::flag, Term(0)}},
                    .define = define_gemm,
+                   .traits = {.effect = Effect::weighs, .gain = gemm_gain, .work = Work::product},
                    .zero_bias = [](const Op&, std::span<const Shape>) { return Shape(); }});
 }
 

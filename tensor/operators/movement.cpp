@@ -255,9 +255,10 @@ void add_movement_operators(Table& table) {
   table.push_back({"Reshape", one, {shape}, {}, define_reshape});
   table.push_back({"Transpose", one, {{"perm", permutation}}, {}, define_transpose});
   table.push_back({"Slice", one, {{"axis", axis}, run[0], run[1], run[2]}, {}, define_slice});
-  table.push_back({"Concat", one, {{"axis", axis}}, {}, define_concat, true});
+  table.push_back({"Concat", one, {{"axis", axis}}, {}, define_concat, {}, true});
   table.push_back(
       {"Gather", {Role::data, Role::indices}, {{"axis", axis, Term(0)}}, {}, define_gather});
+  const std::size_t first_repeating = table.size();
   table.push_back({"Expand", one, {shape}, {}, define_expand});
   table.push_back({"Tile", one, {{"repeats", per_axis}}, {}, [](Call& call) {
                      return repeated(call, call.op.terms("repeats"), false);
@@ -265,11 +266,30 @@ void add_movement_operators(Table& table) {
   table.push_back({"Upsample", one, {{"scales", per_axis}}, {}, [](Call& call) {
                      return repeated(call, call.op.terms("scales"), true);
                    }});
-  for (std::size_t i = first; i < table.size(); ++i) table[i].classes.emplace_back("Movement");
-  table.push_back({"Pad", one, {{"pads", axis_pads}, real_attribute("value", 0)}, {}, define_pad});
-  table.push_back({"Range", {}, {type, run[0], run[1], run[2]}, {}, define_range});
-  table.push_back({"Sizes", {}, {type, shape, {"values", integers}}, {}, define_sizes});
-  table.push_back({"Table", {}, {type, shape, {"value", AttributeKind::real}}, {}, define_table});
+  for (std::size_t i = first; i < table.size(); ++i) {
+    table[i].classes.emplace_back("Movement");
+    table[i].traits = {.effect = Effect::moves, .repeats = i >= first_repeating};
+  }
+  table.push_back({"Pad",
+                   one,
+                   {{"pads", axis_pads}, real_attribute("value", 0)},
+                   {},
+                   define_pad,
+                   {Effect::fills}});
+  table.push_back({"Range",
+                   {},
+                   {type, run[0], run[1], run[2]},
+                   {},
+                   define_range,
+                   {.effect = Effect::ignores, .data_operands = 0, .repeats = true}});
+  table.push_back(
+      {"Sizes", {}, {type, shape, {"values", integers}}, {}, define_sizes, {Effect::ignores}});
+  table.push_back({"Table",
+                   {},
+                   {type, shape, {"value", AttributeKind::real}},
+                   {},
+                   define_table,
+                   {Effect::fills}});
 }
 
 }  // namespace onnxsat::tensor

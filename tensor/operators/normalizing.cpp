@@ -18,7 +18,7 @@ Term largest(const Shape& extents, const SymbolicTensor::Formula& element) {
   return maximum(extents, [&](const Terms& k) { return GuardedCell{truth(true), element(k)}; });
 }
 
-Operator reduction(std::string name, Reduction reduce, bool on_integers) {
+Operator reduction(std::string name, Reduction reduce, bool on_integers, Traits traits) {
   const auto define = [=](Call& call) -> SymbolicTensor {
     on_integers ? call.require_numbers() : call.require_floats();
     const SymbolicTensor& x = call[0];
@@ -46,7 +46,8 @@ Operator reduction(std::string name, Reduction reduce, bool on_integers) {
           {Role::data},
           {{"axes", AttributeKind::axes}, {"keepdims", AttributeKind::flag, Term(1)}},
           {"Reduce"},
-          define};
+          define,
+          traits};
 }
 
 SymbolicTensor define_softmax(Call& call) {
@@ -132,28 +133,48 @@ SymbolicTensor define_lrn(Call& call) {
           }};
 }
 
+double batch_normalization_gain(const Op& op, Traits::Operands x) {
+  const double variance = x[4].least + op.term("epsilon").as_real().value_or(0);
+  return variance > 0 ? x[1].magnitude() / std::sqrt(variance) : HUGE_VAL;
+}
+
 }  // namespace
 
 void add_normalizing_operators(Table& table) {
   using enum AttributeKind;
+  using enum Effect;
+  // A row may be flat or all zero, and only `epsilon` then stands in its divisor.
+  const Traits by_row = {.effect = normalizes, .edge = 0};
   const auto data = [](int count) { return std::vector(count, Role::data); };
   const AttributeSpec last_axis{"axis", axis, Term(-1)};
   const AttributeSpec epsilon = real_attribute("epsilon", 1e-5F);
-  table.push_back(reduction("ReduceSum", sum, true));
-  table.push_back(reduction("ReduceMean", mean, false));
-  table.push_back(reduction("ReduceMax", largest, false));
-  table.push_back({"Softmax", data(1), {last_axis}, {"Soft"}, define_softmax});
-  table.push_back({"LogSoftmax", data(1), {last_axis}, {"Soft"}, define_softmax});
-  table.push_back({"BatchNormalization", data(5), {epsilon}, {}, define_batch_normalization});
-  table.push_back({"InstanceNormalization", data(3), {epsilon}, {}, define_instance_normalization});
+  table.push_back(reduction("ReduceSum", sum, true, {adds, keeps_sign}));
+  table.push_back(reduction("ReduceMean", mean, false, {adds, within_operands}));
+  table.push_back(reduction("ReduceMax", largest, false, {selects, within_operands}));
+  table.push_back(
+      {"Softmax", data(1), {last_axis}, {"Soft"}, define_softmax, {curves, zero_to_one}});
+  table.push_back({"LogSoftmax", data(1), {last_axis}, {"Soft"}, define_softmax, {curves}});
+  table.push_back({"BatchNormalization",
+                   data(5),
+                   {epsilon},
+                   {},
+                   define_batch_normalization,
+                   {.effect = weighs, .gain = batch_normalization_gain}});
+  table.push_back({"InstanceNormalization",
+                   data(3),
+                   {epsilon},
+                   {},
+                   define_instance_normalization,
+                   {normalizes}});
   table.push_back(
       {.name = "LayerNormalization",
        .operands = data(3),
        .attributes = {last_axis, epsilon},
        .define = define_layer_normalization,
+       .traits = by_row,
        .zero_bias = [](const Op&, std::span<const Shape> shapes) { return shapes[1]; }});
   table.push_back(
-      {"RMSNormalization", data(2), {last_axis, epsilon}, {}, define_layer_normalization});
+      {"RMSNormalization", data(2), {last_axis, epsilon}, {}, define_layer_normalization, by_row});
   table.push_back({"LRN",
                    data(1),
                    {real_attribute("alpha", 1e-4F),
@@ -161,7 +182,8 @@ void add_normalizing_operators(Table& table) {
                     real_attribute("bias", 1),
                     {"size", size}},
                    {},
-                   define_lrn});
+                   define_lrn,
+                   {curves}});
 }
 
 }  // namespace onnxsat::tensor

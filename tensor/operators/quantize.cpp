@@ -47,10 +47,18 @@ void add_quantizing_operators(Table& table) {
   const AttributeSpec scale = real_attribute("scale", 1);
   const AttributeSpec zero{"zero_point", AttributeKind::integer, Term(0)};
   const AttributeSpec to{"to", AttributeKind::element_type};
-  table.push_back(
-      {"QuantizeLinear", {Role::data}, {scale, zero, to}, {"Quantizing"}, define_quantize});
-  table.push_back(
-      {"DequantizeLinear", {Role::data}, {scale, zero}, {"Quantizing"}, define_dequantize});
+  table.push_back({"QuantizeLinear",
+                   {Role::data},
+                   {scale, zero, to},
+                   {"Quantizing"},
+                   define_quantize,
+                   {Effect::steps}});
+  table.push_back({"DequantizeLinear",
+                   {Role::data},
+                   {scale, zero},
+                   {"Quantizing"},
+                   define_dequantize,
+                   {.effect = Effect::curves, .dequantizes = true}});
 }
 
 }  // namespace onnxsat::tensor

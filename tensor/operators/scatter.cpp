@@ -1,4 +1,4 @@
-// Operators that read or write at positions given element by element. Class: Scattering.
+// Operators that read or write at positions given element by element.
 //
 // ONNX asks that a scatter's positions differ. Where they do not, the last update wins here.
 
@@ -92,10 +92,16 @@ SymbolicTensor define_scatter_rows(Call& call) {
 void add_scatter_operators(Table& table) {
   const AttributeSpec axis{"axis", AttributeKind::axis, Term(0)};
   const std::vector operands = {Role::data, Role::indices, Role::data};
-  table.push_back(
-      {"GatherElements", {Role::data, Role::indices}, {axis}, {}, define_gather_elements});
-  table.push_back({"ScatterElements", operands, {axis}, {"Scattering"}, define_scatter_elements});
-  table.push_back({"ScatterND", operands, {}, {"Scattering"}, define_scatter_rows});
+  // Their formulas search the updates. In the forms that stay opaque, they may add or multiply.
+  const Traits scatters = {.effect = Effect::overwrites, .range = anything, .work = Work::copy};
+  table.push_back({"GatherElements",
+                   {Role::data, Role::indices},
+                   {axis},
+                   {},
+                   define_gather_elements,
+                   {Effect::moves}});
+  table.push_back({"ScatterElements", operands, {axis}, {}, define_scatter_elements, scatters});
+  table.push_back({"ScatterND", operands, {}, {}, define_scatter_rows, scatters});
 }
 
 }  // namespace onnxsat::tensor

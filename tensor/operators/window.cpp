@@ -202,6 +202,7 @@ void add_window_operators(Table& table) {
                    .operands = three,
                    .attributes = sliding({group}),
                    .define = define_conv,
+                   .traits = {.effect = Effect::weighs, .work = Work::convolution},
                    .zero_bias = [](const Op&, std::span<const Shape> shapes) {
                      return shapes[1].empty() ? Shape() : Shape{shapes[1][0]};
                    }});
@@ -209,16 +210,29 @@ void add_window_operators(Table& table) {
                    .operands = three,
                    .attributes = sliding({group, {"output_padding", spatial, Term(0)}}),
                    .define = define_conv_transpose,
+                   // Its formula visits the taps that its strides skip.
+                   .traits = {.effect = Effect::weighs, .work = Work::transposed_convolution},
                    .zero_bias = [](const Op& op, std::span<const Shape> shapes) {
                      return shapes[1].size() < 2 ? Shape() : Shape{shapes[1][1] * op.term("group")};
                    }});
-  table.push_back({"MaxPool", {Role::data}, sliding({kernel, ceil_mode}), {}, define_max_pool});
+  table.push_back({"MaxPool",
+                   {Role::data},
+                   sliding({kernel, ceil_mode}),
+                   {},
+                   define_max_pool,
+                   {Effect::selects, within_operands}});
   table.push_back({"AveragePool",
                    {Role::data},
                    sliding({kernel, ceil_mode, {"count_include_pad", flag, Term(0)}}),
                    {},
-                   define_average_pool});
-  table.push_back({"GlobalAveragePool", {Role::data}, {}, {}, define_global_average_pool});
+                   define_average_pool,
+                   {Effect::adds, keeps_sign}});
+  table.push_back({"GlobalAveragePool",
+                   {Role::data},
+                   {},
+                   {},
+                   define_global_average_pool,
+                   {Effect::adds, within_operands}});
 }
 
 }  // namespace onnxsat::tensor

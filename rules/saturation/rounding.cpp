@@ -1,0 +1,67 @@
+#include "rules/saturation/rounding.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace onnxsat::rules {
+
+// If no element is rounded twice on either side, and the right side has no new kind of rounding,
+// then equal results over the reals are rounded alike.
+bool rounds_alike(const Variant& left, const tensor::Graph& right) {
+  std::vector<int> roundings(right.values.size());
+  std::vector<const tensor::Operator*> rounding;
+  for (std::size_t i = 0; i < left.steps.size(); ++i) {
+    const Step& step = left.steps[i];
+    for (const std::size_t operand : step.operands)
+      roundings[i] = std::max(roundings[i], roundings[operand]);
+    if (step.definition == nullptr || !step.definition->traits.rounds() ||
+        !is_float(right.values[i].type.element)) {
+      continue;
+    }
+    if (++roundings[i] > 1) return false;
+    rounding.push_back(step.definition);
+  }
+  for (const tensor::Node& node : right.nodes) {
+    int& count = roundings[index_of(node.outputs[0])];
+    for (const tensor::ValueId input : node.inputs)
+      count = std::max(count, roundings[index_of(input)]);
+    if (!traits_of(node.op).rounds() || !is_float(right[node.outputs[0]].type.element)) continue;
+    if (++count > 1 || !std::ranges::contains(rounding, node.op.definition)) return false;
+  }
+  return true;
+}
+
+bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,
+                       std::span<const ClassId> classes) {
+  const tensor::Graph& right = replacement.graph;
+  const auto roots = replacement.results | std::views::take(right.outputs.size());
+  std::vector<Demand> demands(classes.size());
+  for (const auto& [root, value] : roots) {
+    const Demand& on_root = graph.fact(first_class(root)).demand;
+    // The right side may be a value of the model's own, with readers of its own.
+    const Demand& on_result = graph.fact(classes[index_of(value)]).demand;
+    if (on_result.has(replacement.forgoes & ~on_root.needs)) return false;
+    demands[index_of(value)].add(on_root);
+  }
+  for (const tensor::Node& node : std::views::reverse(right.nodes)) {
+    const std::size_t result = index_of(node.outputs[0]);
+    if (graph.fact(classes[result]).constant) continue;
+    graph.ask(classes[result], demands[result]);
+    std::vector<ClassId> inputs;
+    for (const tensor::ValueId input : node.inputs) inputs.push_back(classes[index_of(input)]);
+    const std::vector<Operand> operands = graph.describe(inputs);
+    const Fact& fact = graph.fact(classes[result]);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      demands[index_of(node.inputs[i])].add(
+          demand_on_operand(node.op, operands, i, is_float(fact.type.element),
+                            within_reach(demands[result], fact.contents)));
+    }
+  }
+  // A form that is reached through another forgoes what that one does.
+  unsigned forgone = replacement.forgoes;
+  for (const NodeId node : replacement.matched) forgone |= graph.fact(first_class(node)).forgone;
+  for (const auto& [root, value] : roots) graph.forgo(first_class(root), forgone);
+  return true;
+}
+
+}  // namespace onnxsat::rules

@@ -1,0 +1,21 @@
+#pragma once
+
+// Keeps rules that change rounding away from values whose every bit is needed. A rule is proved
+// over the reals, so which rules those are is read off their two sides.
+
+#include <span>
+
+#include "rules/saturation/attempt.h"
+
+namespace onnxsat::rules {
+
+// Whether the right side gives the left side's very bits. The first values of `right` are the
+// steps.
+bool rounds_alike(const Variant& left, const tensor::Graph& right);
+
+// Asks of the right side's e-classes, by value, what the model asks of the roots. False if the
+// results may not be merged.
+bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,
+                       std::span<const ClassId> classes);
+
+}  // namespace onnxsat::rules

@@ -1,0 +1,88 @@
+#include "rules/values/demand.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace onnxsat::rules {
+namespace {
+
+using tensor::Effect;
+
+// What keeps less than this away from an edge is an epsilon, and the edge may as well be reached.
+constexpr double kNearEdge = 0x1p-9;
+// A comparison with a number of this size is a test for infinity.
+constexpr double kNearInfinity = 1e4;
+
+Demand at_step(Demand demand) {
+  demand.add({Demand::kBits | Demand::kZeros, HUGE_VAL});
+  return demand;
+}
+
+Demand at_comparison(std::span<const Operand> operands, Demand demand) {
+  const auto constant = std::ranges::find_if(
+      operands, [](const Operand& operand) { return operand.contents.constant; });
+  if (constant == operands.end()) {
+    demand.needs |= Demand::kTies | Demand::kNonFinite;
+  } else if (constant->contents.range.magnitude() >= kNearInfinity) {
+    demand.needs |= Demand::kNonFinite;
+  }
+  return at_step(demand);
+}
+
+Demand at_edge(const Contents& operand, Effect effect, Demand demand) {
+  const double clearance = clearance_of(operand);
+  if (effect == Effect::normalizes) {
+    demand.needs |= Demand::kZeros;
+  } else if (clearance < kNearEdge) {
+    demand.add({Demand::kZeros, HUGE_VAL});
+  } else {
+    demand.gain *= std::max(1 / clearance, 1.0);
+  }
+  return demand;
+}
+
+// No runtime promises the last bit of a long sum of long numbers, but each keeps a sum of zeros.
+bool scrambles(Effect effect, std::span<const Operand> operands, std::size_t position) {
+  if (effect != Effect::weighs || operands.size() < 2 || position > 1) return false;
+  const Contents& other = operands[1 - position].contents;
+  return other.irregular || other.grain != Grain::exact;
+}
+
+}  // namespace
+
+void Demand::add(const Demand& other) {
+  needs |= other.needs;
+  gain = std::max(gain, other.gain);
+}
+
+Demand demand_on_operand(const tensor::Op& op, std::span<const Operand> operands,
+                         std::size_t position, bool gives_floats, Demand on_results) {
+  const tensor::Traits& traits = tensor::traits_of(op);
+  const Effect effect = traits.effect;
+  const Operand& operand = operands[position];
+  if (is_integer(operand.element) || operand.element == tensor::ElementType::boolean) return {};
+  if (effect == Effect::unknown) return Demand::everything();
+  if (std::cmp_greater_equal(position, traits.data_operands)) return at_step(on_results);
+  if (effect == Effect::ignores) return {};
+  if (effect == Effect::tests) return {Demand::kNonFinite};
+  if (effect == Effect::compares) return at_comparison(operands, on_results);
+
+  Demand demand = on_results;
+  if (effect == Effect::ranks) demand.needs |= Demand::kTies;
+  if (effect == Effect::steps || effect == Effect::ranks || !gives_floats) return at_step(demand);
+  if (effect == Effect::overwrites) demand.needs |= Demand::kNonFinite;
+  if (scrambles(effect, operands, position)) demand.needs &= ~Demand::kBits;
+  const double gain = gain_of(op, operands, position);
+  demand.gain *= std::max(gain, 1.0);
+  // An error in what is divided by almost 0 counts as one in the divisor does.
+  if (effect == Effect::divides && gain * kNearEdge > 1) demand.needs |= Demand::kZeros;
+  return edge_of(op, operands) == position ? at_edge(operand.contents, effect, demand) : demand;
+}
+
+Demand within_reach(Demand demand, const Contents& contents) {
+  if (contents.grain == Grain::generic)
+    demand.needs &= demand.has(Demand::kTies) ? ~Demand::kZeros : ~(Demand::kZeros | Demand::kBits);
+  return demand;
+}
+
+}  // namespace onnxsat::rules

@@ -1,0 +1,72 @@
+// The traits of operators that have no definition here. An entry only lets more rules fire around
+// the operator, or prices it better.
+
+#include <map>
+
+#include "tensor/operators/call.h"
+
+namespace onnxsat::tensor {
+namespace {
+
+using TraitsByName = std::map<std::string, Traits, std::less<>>;
+
+TraitsByName opaque_traits() {
+  using enum Effect;
+  TraitsByName table;
+  const auto add = [&](std::initializer_list<const char*> names, const Traits& traits) {
+    for (const char* name : names) table.emplace(name, traits);
+  };
+  add({"Shape", "Size", "EyeLike", "RandomNormal", "RandomNormalLike", "RandomUniform",
+       "RandomUniformLike"},
+      {ignores});
+  add({"Split", "Squeeze", "Unsqueeze", "Flatten", "DepthToSpace", "SpaceToDepth", "GatherND",
+       "Compress", "ReverseSequence"},
+      {moves});
+  add({"ConstantOfShape"}, {fills});
+  add({"Trilu"}, {.effect = overwrites, .range = anything});
+  add({"ReduceMin", "GlobalMaxPool"}, {.effect = selects, .range = within_operands});
+  add({"Round", "Sign", "OneHot", "NonZero", "DynamicQuantizeLinear"}, {steps});
+  add({"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression"}, {ranks});
+  add({"IsInf"}, {tests});
+  add({"Mean", "CumSum", "STFT", "DFT"}, {adds});
+  add({"Resize", "Upsample", "RoiAlign", "GridSample", "Dropout"},
+      {.effect = adds, .data_operands = 1});
+  add({"ReduceL1", "ReduceL2", "ReduceSumSquare"}, {.effect = curves, .range = not_negative});
+  add({"Atan", "Celu", "Mish", "Selu", "Softsign"}, {curves});
+  add({"GroupNormalization"}, {normalizes});
+  add({"Einsum"}, {.effect = weighs, .work = Work::product});
+  add({"LSTM", "GRU", "RNN"}, {.effect = weighs, .work = Work::recurrence});
+  add({"ConvInteger"}, {.dequantizes = true, .work = Work::convolution});
+  add({"MatMulInteger"}, {.dequantizes = true, .work = Work::product});
+  add({"QLinearConv", "DeformConv", "com.microsoft.QLinearConv", "com.microsoft.FusedConv",
+       "com.microsoft.NhwcConv", "com.microsoft.NhwcFusedConv", "com.microsoft.nchwc.Conv"},
+      {.work = Work::convolution});
+  add({"QLinearMatMul", "com.microsoft.FusedGemm", "com.microsoft.FusedMatMul",
+       "com.microsoft.QGemm", "com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4",
+       "com.microsoft.DynamicQuantizeMatMul", "com.microsoft.MatMulIntegerToFloat"},
+      {.work = Work::product});
+  add({"com.microsoft.DynamicQuantizeLSTM"}, {.work = Work::recurrence});
+  add({"com.microsoft.Attention", "com.microsoft.QAttention", "com.microsoft.MultiHeadAttention",
+       "com.microsoft.GroupQueryAttention"},
+      {.work = Work::attention});
+  // A modelled operator stays opaque in the forms that its entry does not cover.
+  for (const Operator& entry : operators()) {
+    Traits traits = entry.traits;
+    if (traits.range != nullptr && !entry.attributes.empty()) traits.range = anything;
+    if (traits.gain != nullptr && !entry.attributes.empty()) traits = {.work = traits.work};
+    table.emplace(entry.name, traits);
+  }
+  return table;
+}
+
+}  // namespace
+
+const Traits& traits_of(const Op& op) {
+  if (op.definition != nullptr) return op.definition->traits;
+  static const TraitsByName table = opaque_traits();
+  static const Traits unknown;
+  const auto found = table.find(op.domain.empty() ? op.type : op.domain + "." + op.type);
+  return found != table.end() ? found->second : unknown;
+}
+
+}  // namespace onnxsat::tensor
