@@ -9,8 +9,10 @@
 #include <filesystem>
 #include <utility>
 
+#include "io/destination.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "io/file_guard.h"
 #include "io/wording.h"
 
 namespace onnxsat::cli {
@@ -51,25 +53,63 @@ void check_words(const CLI::App& app, std::span<const char* const> words) {
   }
 }
 
+std::string value_given(const CLI::App& command, const char* name) {
+  const CLI::Option* option = command.get_option_no_throw(name);
+  return option == nullptr || option->empty() ? "" : option->results()[0];
+}
+
 // A report must not replace a model or another file that the command is given.
-void check_report_paths(const CLI::App& command) {
-  const auto resolved = [](const std::string& path) {
+void check_report_path(const CLI::App& command, const char* name, const std::string& path) {
+  const auto resolved = [](const std::string& given) {
     std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+    if (io::is_stream(given)) return std::filesystem::path(given);
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(given, ignored), ignored);
   };
-  for (const char* name : {"--json", "--report", "--dump-egraph"}) {
-    const CLI::Option* report = command.get_option_no_throw(name);
-    if (report == nullptr || report->empty() || report->results()[0] == "-") continue;
-    for (const CLI::Option* other : command.get_options()) {
-      const bool names_a_file =
-          other->get_positional() || other->get_option_text().contains("FILE");
-      if (other == report || !names_a_file ||
-          !std::ranges::contains(other->results(), resolved(report->results()[0]), resolved))
-        continue;
-      throw Error(name, fmt::format("'{}' is also given as {}", io::printable(report->results()[0]),
-                                    other->get_name()));
+  for (const CLI::Option* other : command.get_options()) {
+    const bool names_a_file = other->get_positional() || other->get_option_text().contains("FILE");
+    if (other->get_name() != name && names_a_file &&
+        std::ranges::contains(other->results(), resolved(path), resolved)) {
+      throw Error(name,
+                  fmt::format("'{}' is also given as {}", io::printable(path), other->get_name()));
     }
   }
+}
+
+// Before the work, and before anything is printed.
+void prepare_outputs(const CLI::App& command, Console& console) {
+  const std::string output = value_given(command, "OUT");
+  std::error_code ignored;
+  if (std::filesystem::equivalent(value_given(command, "IN"), output, ignored))
+    io::FileGuard::allow_replacing(output);
+  if (io::is_stream(output) && !value_given(command, "--variants").empty())
+    throw Error("--variants", "they are written beside OUT, which must then be a file");
+  console.reserve_stdout_for(output);
+  for (const char* name : {"--json", "--report", "--dump-egraph", "--smtlib", "--list-models"}) {
+    const std::string path = value_given(command, name);
+    if (path.empty() || path == "-") continue;
+    check_report_path(command, name, path);
+    console.reserve_stdout_for(path);
+    io::check_writable(path);
+  }
+}
+
+int run_command(CLI::App& app, std::span<CommandEntry> commands, std::span<const char* const> words,
+                Console& console) {
+  check_words(app, words.subspan(1));
+  try {
+    app.parse(static_cast<int>(words.size()), words.data());
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    throw Error("", fmt::format("{}; see --help", io::printable(error.what())));
+  }
+  for (CommandEntry& entry : commands) {
+    if (!app.got_subcommand(entry.name)) continue;
+    const io::FileGuard guard;
+    prepare_outputs(*app.get_subcommand(entry.name), console);
+    return entry.command->run(console);
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kBadInput;
 }
 
 }  // namespace
@@ -145,6 +185,7 @@ std::vector<GivenOption> Parser::given() const {
 std::string_view program_version() { return ONNXSAT_VERSION; }
 
 int run_command_line(std::span<CommandEntry> commands, int argc, const char* const* argv) {
+  secure_standard_streams();
   CLI::App app("Finds the fastest form of an ONNX model that gives the same answers.", "onnxsat");
   app.set_version_flag("--version", "onnxsat " ONNXSAT_VERSION);
   app.footer(
@@ -161,19 +202,9 @@ int run_command_line(std::span<CommandEntry> commands, int argc, const char* con
     parser.flag("--quiet", console.quiet, "No progress, notes or summary");
   }
   try {
-    check_words(app, std::span(argv, argc).subspan(1));
-    app.parse(argc, argv);
-    for (CommandEntry& entry : commands) {
-      if (!app.got_subcommand(entry.name)) continue;
-      check_report_paths(*app.get_subcommand(entry.name));
-      if (!console.json_path.empty() && console.json_path != "-")
-        io::check_writable(console.json_path);
-      return entry.command->run(console);
-    }
-    fmt::print(stderr, "{}", app.help());
-  } catch (const CLI::ParseError& error) {
-    if (error.get_exit_code() == 0) return app.exit(error);
-    console.error(fmt::format("{}; see --help", io::printable(error.what())));
+    const int code = run_command(app, commands, std::span(argv, argc), console);
+    flush_standard_output();
+    return code;
   } catch (const std::bad_alloc&) {
     console.error("out of memory");
   } catch (const std::exception& error) {

@@ -1,12 +1,15 @@
 #include "cli/console.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -41,43 +44,78 @@ std::size_t width_of(std::string_view text) {
   return width;
 }
 
+// If this fails there is nobody left to tell.
+void put_on_stderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void put_on_stdout(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  flush_standard_output();
+}
+
+// What a terminal or /dev/null gets is not read back, so those may be shared.
+bool is_open_as(const std::string& path, int descriptor) {
+  struct stat named{};
+  struct stat opened{};
+  return stat(path.c_str(), &named) == 0 && fstat(descriptor, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino && !S_ISCHR(named.st_mode);
+}
+
 }  // namespace
 
+void secure_standard_streams() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // The lowest free number is taken.
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+  // Unlike SIG_IGN, a handler is not passed on to other programs.
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, [](int) {});
+}
+
+void flush_standard_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw Error("standard output", fmt::format("cannot write it: {}", std::strerror(errno)));
+}
+
 void Console::clear_progress() {
-  if (std::exchange(shows_progress_, false)) fmt::print(stderr, "\r\x1b[K");
+  if (std::exchange(shows_progress_, false)) put_on_stderr("\r\x1b[K");
 }
 
 void Console::print(std::string_view lines) {
   clear_progress();
   if (json_path == "-" || lines.empty()) return;
-  fmt::print(stdout_reserved_ ? stderr : stdout, "{}{}", lines, lines.ends_with('\n') ? "" : "\n");
-  std::fflush(stdout);
+  const std::string text = fmt::format("{}{}", lines, lines.ends_with('\n') ? "" : "\n");
+  if (stdout_path_.empty()) {
+    put_on_stdout(text);
+  } else if (!stderr_reserved_) {
+    put_on_stderr(text);
+  }
 }
 
 void Console::summarize(std::string_view lines) {
   if (!quiet) print(lines);
 }
 
-void Console::note(std::string_view line) {
+void Console::remark(std::string_view kind, std::string_view line) {
   clear_progress();
-  if (!quiet)
-    fmt::print(stderr, "{} {}{}\n", coloured(STDERR_FILENO, "note:", Tone::warning), subject, line);
+  if (stderr_reserved_) return;
+  put_on_stderr(
+      fmt::format("{} {}{}\n", coloured(STDERR_FILENO, kind, Tone::warning), subject, line));
 }
 
-void Console::warn(std::string_view line) {
-  clear_progress();
-  fmt::print(stderr, "{} {}{}\n", coloured(STDERR_FILENO, "warning:", Tone::warning), subject,
-             line);
+void Console::note(std::string_view line) {
+  if (!quiet) remark("note:", line);
 }
+
+void Console::warn(std::string_view line) { remark("warning:", line); }
 
 void Console::error(std::string_view message) {
   clear_progress();
-  fmt::print(stderr, "{} {}\n", coloured(STDERR_FILENO, "error:", Tone::bad), message);
+  put_on_stderr(fmt::format("{} {}\n", coloured(STDERR_FILENO, "error:", Tone::bad), message));
 }
 
 void Console::progress(std::string_view line) {
   if (quiet || !subject.empty() || !is_terminal(STDERR_FILENO)) return;
-  fmt::print(stderr, "\r\x1b[K{}...", line);
+  put_on_stderr(fmt::format("\r\x1b[K{}...", line));
   shows_progress_ = true;
 }
 
@@ -91,20 +129,18 @@ void Console::write_json(const Json& result) {
 void Console::write_json_text(const std::string& document) {
   clear_progress();
   if (json_path == "-") {
-    fmt::print("{}", document);
+    put_on_stdout(document);
   } else if (!json_path.empty()) {
     io::write_file(json_path, document);
   }
 }
 
 void Console::reserve_stdout_for(const std::string& path) {
-  struct stat named{};
-  struct stat standard{};
-  if (stat(path.c_str(), &named) != 0 || fstat(STDOUT_FILENO, &standard) != 0 ||
-      named.st_dev != standard.st_dev || named.st_ino != standard.st_ino || S_ISCHR(named.st_mode))
-    return;
-  if (json_path == "-" || std::exchange(stdout_reserved_, true))
+  stderr_reserved_ |= is_open_as(path, STDERR_FILENO);
+  if (path == stdout_path_ || !is_open_as(path, STDOUT_FILENO)) return;
+  if (json_path == "-" || !stdout_path_.empty())
     throw Error(path, "it is standard output, where another result goes");
+  stdout_path_ = path;
 }
 
 std::string Console::styled(std::string_view text, Tone tone) {

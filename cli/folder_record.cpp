@@ -6,6 +6,7 @@
 
 #include "io/error.h"
 #include "io/file.h"
+#include "io/file_guard.h"
 #include "io/wording.h"
 
 namespace onnxsat::cli {
@@ -41,6 +42,7 @@ bool FolderRecord::exists_in(const std::filesystem::path& folder) {
 }
 
 FolderRecord::FolderRecord(const std::filesystem::path& folder) : path_(folder / kRecordName) {
+  io::FileGuard::allow_replacing(path_);
   io::check_writable(path_);
   if (!std::filesystem::exists(path_)) return;
   auto document = nlohmann::json::parse(io::read_text(path_), nullptr, false);

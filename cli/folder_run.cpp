@@ -10,6 +10,7 @@
 #include "cli/folder_record.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "io/file_guard.h"
 #include "io/wording.h"
 #include "optimizer/optimize.h"
 #include "runtime/isolation.h"
@@ -197,6 +198,7 @@ ExitCode run_over_folder(const FolderRun& run, Console& console) {
   const auto work = [&](std::size_t job) {
     const ModelFiles& files = pending[job]->files;
     console.subject = io::printable(files.input) + ": ";
+    if (files.is_in_place()) io::FileGuard::allow_replacing(files.output);
     make_folder(fs::path(files.output).parent_path());
     return run.optimize(files, console).dump(-1, ' ', false, Json::error_handler_t::replace);
   };

@@ -9,9 +9,12 @@
 #include "frontend/proto/external_data.h"
 #include "frontend/proto/limits.h"
 #include "frontend/proto/messages.h"
+#include "frontend/proto/origin.h"
 #include "frontend/proto/wire.h"
+#include "io/destination.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "io/file_guard.h"
 #include "io/wording.h"
 
 namespace onnxsat::frontend {
@@ -19,6 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using onnx::TensorProto;
+using proto::IdleFunctions;
+using proto::Origin;
 using tensor::Model;
 using tensor::Tensor;
 
@@ -50,34 +55,6 @@ std::uint64_t to_number(const onnx::StringStringEntryProto& entry) {
   }
   return number;
 }
-
-// Where a model was read from. It rides in the model's extras, as the metadata of their graph.
-struct Origin {
-  std::string path;
-  std::int64_t bytes = 0;
-  std::vector<std::string> data_files;
-
-  static Origin of(const Model& model) {
-    Origin origin;
-    const auto extras = proto::unpack<onnx::ModelProto>(model.extras);
-    for (const auto& entry : extras.graph().metadata_props()) {
-      if (entry.key() == "path") origin.path = entry.value();
-      if (entry.key() == "bytes") origin.bytes = static_cast<std::int64_t>(to_number(entry));
-      if (entry.key() == "data") origin.data_files.push_back(entry.value());
-    }
-    return origin;
-  }
-
-  void attach_to(Model& model) const {
-    onnx::ModelProto extras;
-    auto& entries = *extras.mutable_graph()->mutable_metadata_props();
-    add_entry(entries, "path", path);
-    add_entry(entries, "bytes", std::to_string(bytes));
-    for (const std::string& file : data_files) add_entry(entries, "data", file);
-    // Joining two messages merges them.
-    model.extras += extras.SerializeAsString();
-  }
-};
 
 // Runs a step whose errors name no file.
 template <typename Step>
@@ -151,9 +128,15 @@ std::optional<io::SharedBytes> fetch_external(const TensorProto& tensor, proto::
   return files.read(location, offset, length);
 }
 
-Model decode_binary(const io::SharedBytes& file, const proto::FetchData& fetch_elsewhere) {
+// Fills in what `origin` says of the model's content, if there is one.
+Model decode_binary(const io::SharedBytes& file, const proto::FetchData& fetch_elsewhere,
+                    Origin* origin = nullptr) {
   Message message;
   const auto payloads = parse_binary(file.bytes, *message);
+  if (origin != nullptr) {
+    origin->losses = proto::find_losses(*message);
+    origin->has_training_info = !message->training_info().empty();
+  }
   return proto::decode_model(*message, [&](const TensorProto& tensor) {
     const auto& fields = tensor.unknown_fields();
     for (int i = 0; i < fields.field_count(); ++i) {
@@ -197,9 +180,11 @@ class Encoding {
   // Returns true if it dealt with the tensor.
   using Divert = std::function<bool(const Tensor&, TensorProto&, bool detachable)>;
 
-  explicit Encoding(const Model& model, const Divert& divert = {}) {
+  explicit Encoding(const Model& model, const Divert& divert = {},
+                    IdleFunctions idle = IdleFunctions::drop) {
     proto::encode_model(
-        model, *message_, [&](const Tensor& data, TensorProto& tensor, bool detachable) {
+        model, *message_,
+        [&](const Tensor& data, TensorProto& tensor, bool detachable) {
           if (divert && divert(data, tensor, detachable)) return;
           if (data.bytes().size() < proto::kLeastPayload) {
             proto::store_inline(data, tensor, detachable);
@@ -207,7 +192,8 @@ class Encoding {
           }
           tensor.mutable_unknown_fields()->AddVarint(proto::kPayloadField, payloads_.size());
           payloads_.push_back(data.bytes());
-        });
+        },
+        idle);
   }
 
   // Valid until the next call.
@@ -231,30 +217,32 @@ class Encoding {
 };
 
 // Returns the data file's path, if the model needed one.
-std::optional<std::string> write_with_data_file(const Model& model, const std::string& path) {
+std::optional<std::string> write_with_data_file(const Model& model, const std::string& path,
+                                                IdleFunctions idle) {
   io::AtomicFile file(path);
   proto::DataWriter data_file(path);
   std::vector<TensorProto*> referring;
-  Encoding encoding(model, [&](const Tensor& data, TensorProto& tensor, bool /*detachable*/) {
-    if (!is_weight(data)) return false;
-    refer_outside(tensor, "", data_file.append(data.bytes()), data.bytes().size());
-    referring.push_back(&tensor);
-    return true;
-  });
-  const std::string location = data_file.location();
-  for (TensorProto* tensor : referring) tensor->mutable_external_data(0)->set_value(location);
+  Encoding encoding(
+      model,
+      [&](const Tensor& data, TensorProto& tensor, bool /*detachable*/) {
+        if (!is_weight(data)) return false;
+        refer_outside(tensor, "", data_file.append(data.bytes()), data.bytes().size());
+        referring.push_back(&tensor);
+        return true;
+      },
+      idle);
+  const fs::path data_path = data_file.choose_path();
+  for (TensorProto* tensor : referring)
+    tensor->mutable_external_data(0)->set_value(data_path.filename().native());
   file.append(encoding.joined());
-  if (referring.empty()) {
-    file.commit();
-    return std::nullopt;
-  }
-  data_file.commit(file);
-  return fs::path(path).replace_filename(location);
+  if (!referring.empty()) data_file.write(data_path);
+  file.commit();
+  return referring.empty() ? std::nullopt : std::optional(data_path.native());
 }
 
 // Returns false if the model is too large for that.
-bool write_in_one_file(const Model& model, const std::string& path) {
-  Encoding encoding(model);
+bool write_in_one_file(const Model& model, const std::string& path, IdleFunctions idle) {
+  Encoding encoding(model, {}, idle);
   const proto::Rope rope = encoding.rope();
   if (rope.size() > proto::kMaxMessageBytes) return false;
   io::AtomicFile file(path);
@@ -265,29 +253,25 @@ bool write_in_one_file(const Model& model, const std::string& path) {
 
 bool is_text_name(const std::string& path) { return io::has_extension(path, ".onnxtxt"); }
 
-// The same for all spellings of one directory entry. A link is not its target: writing replaces it.
-std::string entry_path(const std::string& path) {
-  std::error_code ignored;
-  const fs::path absolute = fs::absolute(path, ignored);
-  return fs::canonical(absolute.parent_path(), ignored) / absolute.filename();
+std::string text_of(const Model& model, IdleFunctions idle) {
+  Message message;
+  proto::encode_model(model, *message, proto::store_inline, idle);
+  return proto::print_text(*message);
 }
 
-void refuse_own_data(const Origin& origin, const std::string& path) {
-  std::error_code ignored;
-  for (const std::string& file : origin.data_files) {
-    if (fs::equivalent(file, path, ignored))
-      throw Error(path, "it holds the weights of " + io::printable(origin.path));
+// Returns the data file's path, if the model needed one.
+std::optional<std::string> write_files(const Model& model, const Origin& origin,
+                                       const std::string& path) {
+  const IdleFunctions idle = origin.is_at(path) ? IdleFunctions::keep : IdleFunctions::drop;
+  if (is_text_name(path)) {
+    io::write_file(path, text_of(model, idle));
+    return std::nullopt;
   }
-}
-
-std::vector<std::string> data_of_model_at(const std::string& path) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored)) return {};
-  try {
-    return data_files_of(read_model(path));
-  } catch (const Error&) {
-    return {};
-  }
+  const bool is_stream = io::is_stream(path);
+  if ((origin.data_files.empty() || is_stream) && write_in_one_file(model, path, idle))
+    return std::nullopt;
+  if (is_stream) throw Error("", "the model needs a data file, so it must go to a regular file");
+  return write_with_data_file(model, path, idle);
 }
 
 }  // namespace
@@ -298,8 +282,9 @@ Model read_model(const std::string& path) {
     const auto fetch = [&](const TensorProto& tensor) { return fetch_external(tensor, data); };
     const bool is_text = is_text_name(path);
     const io::SharedBytes file = is_text ? io::share(io::read_text(path)) : io::map_file(path);
-    Model model = is_text ? decode_text(file.bytes, path, fetch) : decode_binary(file, fetch);
-    Origin origin{entry_path(path), std::ssize(file.bytes)};
+    Origin origin{io::entry_path(path), std::ssize(file.bytes)};
+    Model model =
+        is_text ? decode_text(file.bytes, path, fetch) : decode_binary(file, fetch, &origin);
     for (const auto& [real_path, content] : data.files()) {
       origin.bytes += std::ssize(content.bytes);
       origin.data_files.push_back(real_path);
@@ -319,40 +304,28 @@ Model deserialize(std::string bytes, const std::string& name) {
 }
 
 void check_destination(const Model& model, const std::string& path) {
+  std::ignore = Origin::of(model).loss_at(path, is_text_name(path));
   io::check_writable(path);
-  refuse_own_data(Origin::of(model), path);
 }
 
 WrittenModel write_model(const Model& model, const std::string& path) {
-  return in_file(path, [&] {
-    const Origin origin = Origin::of(model);
-    refuse_own_data(origin, path);
-    std::error_code ignored;
-    const bool is_device = fs::is_other(path, ignored);
-    const std::vector<std::string> old_data = data_of_model_at(path);
-    WrittenModel written;
-    if (is_text_name(path)) {
-      io::write_file(path, to_text(model));
-    } else if ((!origin.data_files.empty() && !is_device) || !write_in_one_file(model, path)) {
-      if (is_device)
-        throw Error("", "the model needs a data file, so it must go to a regular file");
-      written.data_file = write_with_data_file(model, path);
-    }
-    for (const std::string& file : old_data) {
-      if (written.data_file && fs::equivalent(file, *written.data_file, ignored)) continue;
-      written.notes.push_back(
-          fmt::format("{} is no longer used by {}; delete it if no other model needs it",
-                      io::printable(file), io::printable(path)));
-    }
-    return written;
-  });
+  const Origin origin = Origin::of(model);
+  WrittenModel written;
+  if (const std::string loss = origin.loss_at(path, is_text_name(path)); !loss.empty())
+    written.notes.push_back(fmt::format("{} is written without {}", io::printable(path), loss));
+  const std::vector<std::string> old_data = data_files_at(path);
+  written.data_file = in_file(path, [&] { return write_files(model, origin, path); });
+  std::error_code ignored;
+  for (const std::string& file : old_data) {
+    if (written.data_file && fs::equivalent(file, *written.data_file, ignored)) continue;
+    written.notes.push_back(
+        fmt::format("{} is no longer used by {}; delete it if no other model needs it",
+                    io::printable(file), io::printable(path)));
+  }
+  return written;
 }
 
-std::string to_text(const Model& model) {
-  Message message;
-  proto::encode_model(model, *message, proto::store_inline);
-  return proto::print_text(*message);
-}
+std::string to_text(const Model& model) { return text_of(model, IdleFunctions::drop); }
 
 std::string serialize(const Model& model) { return Encoding(model).joined(); }
 
@@ -363,6 +336,17 @@ std::int64_t file_size(const Model& model) {
 std::int64_t size_on_disk(const Model& model) { return Origin::of(model).bytes; }
 
 std::vector<std::string> data_files_of(const Model& model) { return Origin::of(model).data_files; }
+
+std::vector<std::string> data_files_at(const std::string& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored) || io::is_stream(path)) return {};
+  const io::FileGuard no_input_of_the_run;
+  try {
+    return data_files_of(read_model(path));
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 Skeleton serialize_apart(const Model& model) {
   Skeleton skeleton;

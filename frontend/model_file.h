@@ -33,7 +33,7 @@ tensor::Model deserialize(std::string bytes, const std::string& name = "<bytes>"
 struct WrittenModel {
   // The path of its data file, if it has one.
   std::optional<std::string> data_file;
-  // For the user: the data files that only the replaced model used.
+  // For the user: what was left out, and the data files that only the replaced model used.
   std::vector<std::string> notes;
 };
 // Whole or not at all, and it deletes nothing. Weights go to a data file beside it if the model was
@@ -51,6 +51,8 @@ std::int64_t file_size(const tensor::Model& model);
 std::int64_t size_on_disk(const tensor::Model& model);
 // The real paths of the external data that the model was read from.
 std::vector<std::string> data_files_of(const tensor::Model& model);
+// Those of the model in that file, or none if it holds no model that can be read.
+std::vector<std::string> data_files_at(const std::string& path);
 
 // The binary form in which the main graph's large initializers are only declared, as external.
 struct Skeleton {

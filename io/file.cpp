@@ -3,7 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,7 +23,9 @@
 #include <mutex>
 #include <utility>
 
+#include "io/destination.h"
 #include "io/error.h"
+#include "io/file_guard.h"
 #include "io/temporary_folder.h"
 
 namespace onnxsat::io {
@@ -105,6 +109,35 @@ constexpr std::size_t kLongestWrite = std::size_t{1} << 23;
   throw Error(path, fmt::format("cannot read it: {}", std::strerror(errno)));
 }
 
+[[noreturn]] void fail_to_write(const std::string& path) {
+  throw Error(path, fmt::format("cannot write it: {}", std::strerror(errno)));
+}
+
+// Opening a pipe to try it would end its reader's input.
+void check_stream(const std::string& path) {
+  const std::optional<int> own = descriptor_at(path);
+  if (!own) {
+    if (access(path.c_str(), W_OK) != 0) fail_to_write(path);
+  } else if (const int mode = fcntl(*own, F_GETFL); mode < 0 || (mode & O_ACCMODE) == O_RDONLY) {
+    errno = EBADF;
+    fail_to_write(path);
+  }
+}
+
+// Opening one of our own descriptors by its name would lose its position.
+int open_stream(const std::string& path) {
+  const std::optional<int> own = descriptor_at(path);
+  return own ? fcntl(*own, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
+}
+
+// Processes in two containers can share a folder and a process id.
+std::string temporary_name() {
+  static std::atomic<int> serial = 0;
+  std::uint64_t noise = 0;
+  if (getrandom(&noise, sizeof noise, 0) < 0) noise = getpid();
+  return fmt::format(".onnxsat-{:x}-{}.part", noise, serial++);
+}
+
 }  // namespace
 
 SharedBytes share(std::string bytes) {
@@ -113,6 +146,7 @@ SharedBytes share(std::string bytes) {
 }
 
 SharedBytes map_file(const std::string& path) {
+  FileGuard::before_reading(path);
   const auto close_file = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close_file)> file(std::fopen(path.c_str(), "rb"));
   struct stat status{};
@@ -153,21 +187,23 @@ std::string read_text(const std::string& path) {
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
-  struct stat old{};
-  const bool exists = stat(path_.c_str(), &old) == 0;
-  if (!exists && (errno != ENOENT || path_.empty())) fail();
-  if (exists && !S_ISREG(old.st_mode)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  FileGuard::before_writing(path_);
+  if (is_stream(path_)) {
+    descriptor_ = open_stream(path_);
     if (descriptor_ < 0) fail();
     return;
   }
+  struct stat old{};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  if (!exists && (errno != ENOENT || path_.empty())) fail();
+  if (exists && S_ISDIR(old.st_mode)) {
+    errno = EISDIR;
+    fail();
+  }
   if (exists && access(path_.c_str(), W_OK) != 0) fail();
-  static std::atomic<int> serial = 0;
-  temporary_ = std::filesystem::path(path_).replace_filename(
-      fmt::format(".onnxsat-{}-{}.part", getpid(), serial++));
+  temporary_ = std::filesystem::path(path_).replace_filename(temporary_name());
   Temporaries::add(temporary_.c_str());
-  descriptor_ =
-      open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) {
     const int cause = errno;
     Temporaries::forget(temporary_.c_str());
@@ -187,7 +223,12 @@ AtomicFile::~AtomicFile() {
 void AtomicFile::append(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor_, bytes.data(), std::min(bytes.size(), kLongestWrite));
-    if (written < 0 && errno != EINTR) fail();
+    if (written < 0 && errno == EAGAIN) {
+      pollfd room{descriptor_, POLLOUT, 0};
+      poll(&room, 1, -1);
+    } else if (written < 0 && errno != EINTR) {
+      fail();
+    }
     if (written > 0) bytes.remove_prefix(written);
   }
 }
@@ -195,7 +236,9 @@ void AtomicFile::append(std::string_view bytes) {
 void AtomicFile::commit() {
   // Some file systems report a full disk only on closing.
   if (close(std::exchange(descriptor_, -1)) != 0) fail();
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  if (temporary_.empty()) return;
+  FileGuard::before_renaming(temporary_, path_);
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
 }
 
 void AtomicFile::commit_as(std::string path) {
@@ -203,9 +246,7 @@ void AtomicFile::commit_as(std::string path) {
   commit();
 }
 
-void AtomicFile::fail() const {
-  throw Error(path_, fmt::format("cannot write it: {}", std::strerror(errno)));
-}
+void AtomicFile::fail() const { fail_to_write(path_); }
 
 TemporaryFolder::TemporaryFolder() {
   std::error_code ignored;
@@ -226,9 +267,12 @@ std::string TemporaryFolder::file(std::string_view name) const {
 }
 
 void check_writable(const std::string& path) {
-  std::error_code ignored;
-  // Opening a pipe would end its reader's input.
-  if (!std::filesystem::is_fifo(path, ignored)) const AtomicFile probe(path);
+  FileGuard::announce_output(path);
+  if (is_stream(path)) {
+    check_stream(path);
+  } else {
+    const AtomicFile probe(path);
+  }
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

@@ -103,6 +103,53 @@ int version_of(const onnx::OperatorSetIdProto& import) {
   return static_cast<int>(import.version());
 }
 
+template <typename Message>
+bool has_notes(const Message& message) {
+  return !message.doc_string().empty() || !message.metadata_props().empty();
+}
+
+template <typename From, typename To>
+void add_notes(const From& from, To& to) {
+  if (!from.doc_string().empty()) to.set_doc_string(from.doc_string());
+  to.mutable_metadata_props()->MergeFrom(from.metadata_props());
+}
+
+template <typename Message>
+std::string notes_of(const Message& message) {
+  if (!has_notes(message)) return "";
+  onnx::ValueInfoProto notes;
+  add_notes(message, notes);
+  return notes.SerializeAsString();
+}
+
+// With those of its attributes. A sparse tensor's attribute is kept whole.
+NodeProto node_notes(const NodeProto& node) {
+  NodeProto notes;
+  add_notes(node, notes);
+  for (const AttributeProto& attribute : node.attribute()) {
+    const bool is_noted = !attribute.doc_string().empty() && !attribute.has_sparse_tensor();
+    if (!is_noted && !has_notes(attribute.t())) continue;
+    AttributeProto& noted = *notes.add_attribute();
+    noted.set_name(attribute.name());
+    if (is_noted) noted.set_doc_string(attribute.doc_string());
+    if (attribute.has_t()) add_notes(attribute.t(), *noted.mutable_t());
+  }
+  return notes;
+}
+
+// A Constant node becomes an initializer, which has one doc string for the node's three.
+std::string constant_notes(const NodeProto& node) {
+  onnx::ValueInfoProto notes;
+  const AttributeProto& value = node.attribute(0);
+  add_notes(node, notes);
+  notes.mutable_metadata_props()->MergeFrom(value.t().metadata_props());
+  for (const std::string* more : {&value.doc_string(), &value.t().doc_string()}) {
+    if (more->empty()) continue;
+    notes.set_doc_string(notes.has_doc_string() ? notes.doc_string() + "\n" + *more : *more);
+  }
+  return notes.SerializeAsString();
+}
+
 // What all graphs of a model share.
 class ModelReader {
  public:
@@ -207,8 +254,8 @@ class GraphReader {
     graph_.name = message.name();
     names_.reserve(message.node_size() + message.initializer_size());
     for (auto& input : *message.mutable_input()) read_input(input);
-    for (const auto& initializer : message.initializer()) read_initializer(initializer);
     onnx::GraphProto extras;
+    for (const auto& initializer : message.initializer()) read_initializer(initializer, extras);
     for (auto& sparse : *message.mutable_sparse_initializer()) read_sparse(sparse, message, extras);
 
     std::vector<NodeProto*> computing;
@@ -243,15 +290,6 @@ class GraphReader {
     }
   }
 
-  template <typename Message>
-  static std::string notes_of(const Message& message) {
-    if (message.doc_string().empty() && message.metadata_props().empty()) return "";
-    onnx::ValueInfoProto notes;
-    if (message.has_doc_string()) notes.set_doc_string(message.doc_string());
-    *notes.mutable_metadata_props() = message.metadata_props();
-    return notes.SerializeAsString();
-  }
-
   // `name` must live as long as the message.
   ValueId define(const std::string& name) {
     if (name.empty()) refuse("an input or an initializer has no name");
@@ -277,7 +315,7 @@ class GraphReader {
     graph_[id].extras = input.SerializeAsString();
   }
 
-  void read_initializer(const onnx::TensorProto& initializer) {
+  void read_initializer(const onnx::TensorProto& initializer, onnx::GraphProto& extras) {
     Tensor data = decode_tensor(initializer, model_.fetch);
     const auto found = names_.find(initializer.name());
     if (found != names_.end() && is_input(found->second) && !graph_[found->second].data) {
@@ -285,6 +323,11 @@ class GraphReader {
         refuse("the input '{}' and its initializer have different types", initializer.name());
       }
       graph_[found->second].data = std::move(data);
+      if (has_notes(initializer)) {
+        onnx::TensorProto& noted = *extras.add_initializer();
+        noted.set_name(initializer.name());
+        add_notes(initializer, noted);
+      }
       return;
     }
     const ValueId id = define(initializer.name());
@@ -315,7 +358,9 @@ class GraphReader {
     if (node.domain() == "ai.onnx") node.clear_domain();
     for (auto& attribute : *node.mutable_attribute()) state_type(attribute);
     if (auto data = constant_of(node, model_.fetch)) {
-      set_data(define(node.output(0)), std::move(*data));
+      const ValueId id = define(node.output(0));
+      set_data(id, std::move(*data));
+      graph_[id].extras = constant_notes(node);
       return true;
     }
     for (const std::string& name : node.output()) {
@@ -386,13 +431,8 @@ class GraphReader {
     for (const std::string& name : message.output()) {
       node.outputs.push_back(name.empty() ? kAbsent : names_.at(name));
     }
+    node.extras = node_notes(message).SerializeAsString();
     read_attributes(message, node);
-    if (!message.doc_string().empty() || !message.metadata_props().empty()) {
-      NodeProto extras;
-      if (message.has_doc_string()) extras.set_doc_string(message.doc_string());
-      *extras.mutable_metadata_props() = message.metadata_props();
-      node.extras = extras.SerializeAsString();
-    }
     graph_.nodes.push_back(std::move(node));
   }
 
@@ -481,9 +521,8 @@ tensor::Model decode_model(onnx::ModelProto& message, const FetchData& fetch) {
       static_cast<int>(std::ranges::count_if(model.graph.inputs, has_default));
   model.opsets = std::move(reader.opsets);
   message.clear_graph();
-  // These refer to weights and nodes by name, which an optimized model no longer has.
+  // It may hold a second copy of the weights. A model that had it is never written.
   message.clear_training_info();
-  message.clear_configuration();
   model.extras = message.SerializeAsString();
   return model;
 }

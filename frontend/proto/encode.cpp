@@ -216,6 +216,9 @@ class GraphWriter {
   }
 
   void write_initializers(onnx::GraphProto& message) {
+    std::unordered_map<std::string, onnx::TensorProto> noted;
+    for (const auto& notes : message.initializer()) noted.emplace(notes.name(), notes);
+    message.clear_initializer();
     for (std::size_t i = 0; i < roles_.size(); ++i) {
       const tensor::Value& value = graph_.values[i];
       const bool is_constant = roles_[i] == Role::constant;
@@ -227,6 +230,8 @@ class GraphWriter {
         if (notes.has_doc_string()) initializer.set_doc_string(notes.doc_string());
         *initializer.mutable_metadata_props() = notes.metadata_props();
       }
+      if (const auto notes = noted.find(names_[i]); notes != noted.end())
+        initializer.MergeFrom(notes->second);
       encode_tensor(*value.data, initializer, model_.store, !is_body_);
       model_.has_constants |= is_constant;
     }
@@ -259,6 +264,8 @@ class GraphWriter {
       throw Error("", fmt::format("a {} node is in normal form, and has to be lowered", op.type));
     }
     if (!node.extras.empty()) message = unpack<onnx::NodeProto>(node.extras);
+    google::protobuf::RepeatedPtrField<AttributeProto> noted;
+    if (!message.attribute().empty()) noted.Swap(message.mutable_attribute());
     message.set_op_type(op.type);
     if (!op.domain.empty()) message.set_domain(op.domain);
     if (!op.overload.empty()) message.set_overload(op.overload);
@@ -273,6 +280,10 @@ class GraphWriter {
     for (const auto& attribute : op.attributes) {
       AttributeProto& written = *message.add_attribute();
       encode_attribute(attribute, written, model_.store);
+      for (const AttributeProto& notes : noted) {
+        if (notes.name() == attribute.name && notes.has_t() == written.has_t())
+          written.MergeFrom(notes);
+      }
       const bool is_list = std::holds_alternative<std::vector<tensor::Body>>(attribute.value);
       if (is_list) written.set_type(AttributeProto::GRAPHS);
       for (const auto& body : bodies_in(attribute)) {
@@ -363,8 +374,9 @@ class GraphWriter {
   std::vector<std::string> names_;
 };
 
-// Drops the functions that nothing calls, and imports each domain that a node uses.
-void settle_dependencies(std::map<std::string, int>& opsets, onnx::ModelProto& message) {
+// Imports each domain that a node uses, and finds the functions that nothing calls.
+void settle_dependencies(std::map<std::string, int>& opsets, onnx::ModelProto& message,
+                         IdleFunctions idle) {
   std::map<FunctionKey, const onnx::FunctionProto*> uncalled;
   for (const auto& function : message.functions()) uncalled.emplace(key_of(function), &function);
   std::vector<const Nodes*> pending{&message.graph().node()};
@@ -387,6 +399,7 @@ void settle_dependencies(std::map<std::string, int>& opsets, onnx::ModelProto& m
     pending.pop_back();
     for_each_node(*nodes, visit);
   }
+  if (idle == IdleFunctions::keep) return;
   auto& functions = *message.mutable_functions();
   functions.erase(
       std::remove_if(functions.begin(), functions.end(),
@@ -419,7 +432,8 @@ std::int64_t ir_version_for(int opset) {
 
 }  // namespace
 
-void encode_model(const tensor::Model& model, onnx::ModelProto& message, const StoreData& store) {
+void encode_model(const tensor::Model& model, onnx::ModelProto& message, const StoreData& store,
+                  IdleFunctions idle) {
   if (!message.ParseFromString(model.extras)) message.Clear();
   message.clear_graph();
   const auto imported = model.opsets.find("");
@@ -428,7 +442,7 @@ void encode_model(const tensor::Model& model, onnx::ModelProto& message, const S
   GraphWriter(writer, model.graph, nullptr).write({}, *message.mutable_graph());
 
   auto opsets = model.opsets;
-  settle_dependencies(opsets, message);
+  settle_dependencies(opsets, message, idle);
   if (opsets.empty()) opsets[""] = newest_opset();
   std::int64_t ir_version = std::max<std::int64_t>(model.ir_version, writer.has_constants ? 4 : 3);
   if (const auto standard = opsets.find(""); standard != opsets.end()) {

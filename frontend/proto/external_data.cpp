@@ -4,19 +4,15 @@
 
 #include <algorithm>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "io/error.h"
+#include "io/file_guard.h"
+#include "io/hash.h"
 #include "io/wording.h"
 
 namespace onnxsat::frontend::proto {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t kHashDigits = 16;
-constexpr std::string_view kSuffix = ".data";
 
 [[noreturn]] void refuse_location(const std::string& location, std::string_view cause) {
   throw Error("", fmt::format("its data file '{}' {}", io::printable(location), cause));
@@ -70,34 +66,47 @@ io::SharedBytes DataReader::read(const std::string& location, std::uint64_t offs
   return {file->bytes.substr(offset, length.value_or(size)), file->owner};
 }
 
-DataWriter::DataWriter(const fs::path& model) : model_(model), file_(model) {}
-
 std::uint64_t DataWriter::append(std::string_view bytes) {
   // A runtime can map a tensor that starts on a page.
   const std::uint64_t alignment = bytes.size() >= (1U << 20) ? 4096 : 64;
   const std::uint64_t offset = (size_ + alignment - 1) / alignment * alignment;
-  file_.append(std::string(offset - size_, '\0'));
-  file_.append(bytes);
-  hash_ = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash_);
+  pieces_.push_back({offset, bytes});
+  hash_ = io::stable_hash(bytes, hash_);
   size_ = offset + bytes.size();
   return offset;
 }
 
-std::string DataWriter::location() const {
-  return fmt::format("{}.{:0{}x}{}", model_.filename().string(), hash_, kHashDigits, kSuffix);
+bool DataWriter::is_content_of(const fs::path& path) const {
+  std::error_code ignored;
+  if (!fs::is_regular_file(fs::symlink_status(path, ignored))) return false;
+  const io::FileGuard no_input_of_the_run;
+  const io::SharedBytes file = io::map_file(path);
+  return file.bytes.size() == size_ && std::ranges::all_of(pieces_, [&](const Piece& piece) {
+           return file.bytes.substr(piece.offset, piece.bytes.size()) == piece.bytes;
+         });
 }
 
-void DataWriter::commit(io::AtomicFile& model) {
-  const fs::path path = folder_of(model_) / location();
-  std::error_code ignored;
-  const bool existed = fs::exists(path, ignored);
-  file_.commit_as(path);
-  try {
-    model.commit();
-  } catch (const Error&) {
-    if (!existed) fs::remove(path, ignored);
-    throw;
+fs::path DataWriter::choose_path() const {
+  // A file that was edited keeps the name of its old content.
+  for (std::uint64_t hash = hash_;; ++hash) {
+    fs::path path = fmt::format("{}.{:016x}.data", model_.native(), hash);
+    std::error_code ignored;
+    if (!fs::exists(fs::symlink_status(path, ignored)) || is_content_of(path)) return path;
   }
+}
+
+void DataWriter::write(const fs::path& path) const {
+  std::error_code ignored;
+  if (fs::exists(path, ignored)) return;
+  // It gets the model's permissions.
+  io::AtomicFile file(model_);
+  std::uint64_t end = 0;
+  for (const Piece& piece : pieces_) {
+    file.append(std::string(piece.offset - end, '\0'));
+    file.append(piece.bytes);
+    end = piece.offset + piece.bytes.size();
+  }
+  file.commit_as(path);
 }
 
 }  // namespace onnxsat::frontend::proto

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,21 +35,29 @@ class DataReader {
 };
 
 // Writes "<model>.<hash of the content>.data". So the same weights always get the same name, and
-// other weights never overwrite those of the old model, which stays whole until it is replaced.
+// other weights never overwrite those of the old model, of a copy of it, or of a run beside this
+// one.
 class DataWriter {
  public:
-  explicit DataWriter(const std::filesystem::path& model);
+  explicit DataWriter(std::filesystem::path model) : model_(std::move(model)) {}
 
-  // Returns the offset.
+  // Returns the offset. The bytes must stay valid until they are written.
   std::uint64_t append(std::string_view bytes);
-  // As the model must name it, once everything is appended.
-  [[nodiscard]] std::string location() const;
-  // Commits the data, then the model.
-  void commit(io::AtomicFile& model);
+  // Once everything is appended: a name that is free, or that has this very content.
+  [[nodiscard]] std::filesystem::path choose_path() const;
+  // Leaves a file that is there already.
+  void write(const std::filesystem::path& path) const;
 
  private:
+  struct Piece {
+    std::uint64_t offset;
+    std::string_view bytes;
+  };
+
+  [[nodiscard]] bool is_content_of(const std::filesystem::path& path) const;
+
   std::filesystem::path model_;
-  io::AtomicFile file_;
+  std::vector<Piece> pieces_;
   std::uint64_t size_ = 0;
   std::uint64_t hash_ = 0;
 };

@@ -5,7 +5,8 @@
 //
 // What `extras` hold, each as a serialized message with only the fields that we do not model:
 // a Value and an Output a ValueInfoProto (with the type, if it is a declaration), a Node a
-// NodeProto, a Graph a GraphProto, and a Model a ModelProto.
+// NodeProto, a Graph a GraphProto, and a Model a ModelProto. Attributes and initializers in those
+// hold only a name and notes.
 
 #include <onnx/onnx_pb.h>
 
@@ -28,7 +29,10 @@ using StoreData = std::function<void(const tensor::Tensor&, onnx::TensorProto&, 
 
 // Empties `message`.
 tensor::Model decode_model(onnx::ModelProto& message, const FetchData& fetch);
-void encode_model(const tensor::Model& model, onnx::ModelProto& message, const StoreData& store);
+// What becomes of the local functions that nothing calls.
+enum class IdleFunctions : std::uint8_t { drop, keep };
+void encode_model(const tensor::Model& model, onnx::ModelProto& message, const StoreData& store,
+                  IdleFunctions idle = IdleFunctions::drop);
 
 // How many bytes its type and sizes call for; nothing for strings and unknown types.
 std::optional<std::int64_t> declared_bytes(const onnx::TensorProto& message);

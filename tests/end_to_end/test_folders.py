@@ -76,8 +76,8 @@ def test_a_model_is_done_again_when_external_data_changes(tmp_path):
     assert statuses(zoo, out) == ["optimized"]
     assert onnx.load(out / "m.onnx").graph.initializer[0].raw_data == retrained
 
-    (written,) = out.glob("m.onnx?*")
-    written.unlink()
+    for written in out.glob("m.onnx?*"):
+        written.unlink()
     assert statuses(zoo, out) == ["optimized"]
     assert statuses(zoo, zoo) == ["optimized"]
     assert statuses(zoo, zoo) == ["skipped"]

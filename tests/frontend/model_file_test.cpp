@@ -258,6 +258,29 @@ TEST_F(ExternalData, OfTheInputSurvivesEvenUnderTheOutputsName) {
   EXPECT_TRUE(given_by(read_model(folder / "in.onnx")) == weight);
 }
 
+TEST_F(ExternalData, ThatWasEditedIsNotOverwrittenUnderItsOldHash) {
+  io::write_file(folder / "w", weight.bytes());
+  const Model model = read_model(model_at("w"));
+  const auto first = write_model(model, folder / "out.onnx").data_file;
+  fs::copy_file(folder / "out.onnx", folder / "tuned.onnx");
+  const Tensor tuned = random_bits(ElementType::float32, 512, 2);
+  io::write_file(first.value_or(""), tuned.bytes());
+  EXPECT_NE(write_model(model, folder / "out.onnx").data_file, first);
+  EXPECT_TRUE(given_by(read_model(folder / "out.onnx")) == weight);
+  EXPECT_TRUE(given_by(read_model(folder / "tuned.onnx")) == tuned);
+}
+
+TEST_F(ExternalData, IsNoPlaceForTheModelUnderAnyName) {
+  io::write_file(folder / "w", weight.bytes());
+  fs::create_directory_symlink(folder / ".", folder / "again");
+  const Model model = read_model(model_at("w"));
+  for (const char* name : {"w", "again/w"}) {
+    EXPECT_THAT(error_of([&] { check_destination(model, folder / name); }), HasSubstr("weights"));
+    EXPECT_THAT(error_of([&] { write_model(model, folder / name); }), HasSubstr("weights"));
+  }
+  EXPECT_EQ(io::map_file(folder / "w").bytes, weight.bytes());
+}
+
 TEST_F(ExternalData, MustBeWholeAndInTheModelsFolder) {
   io::write_file(folder / "w", weight.bytes());
   EXPECT_THAT(refusal_of("../w"), HasSubstr("outside"));
