@@ -146,6 +146,10 @@ class Transfer {
     result.least = keeps_magnitudes ? result.least : result.range.clearance();
     result.may_be_zero = result.range.clearance() == 0;
     result.may_be_nan |= traits_.rounds() && result.may_be_infinite;
+    // Infinity over its own spread is NaN.
+    if (traits_.effect == Effect::normalizes &&
+        std::ranges::all_of(data_ | std::views::drop(1), &Contents::is_finite))
+      result.may_be_infinite = false;
     result.may_be_infinite |= overflows();
     // A variance or an epsilon of 0.
     if (traits_.gain != nullptr || traits_.effect == Effect::normalizes) {

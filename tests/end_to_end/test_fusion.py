@@ -51,7 +51,9 @@ def test_an_operator_appears_with_its_opset_and_goes_without_it(name, tmp_path):
     opset, body = SPELLED_OUT[name]
     model = rowwise(body)
     fused, _ = optimize(model, tmp_path, "--opset", str(opset), *GENERIC)
-    assert operators(fused) == {name: 1}
+    # LayerNormalization gets centred data, since its kernel may cancel under a large mean.
+    centring = {"ReduceMean": 1, "Sub": 1} if name == "LayerNormalization" else {}
+    assert operators(fused) == {name: 1} | centring
     older, _ = optimize(fused, tmp_path, "--opset", str(opset - 1), *GENERIC)
     assert name not in operators(older)
     assert older.opset_import[0].version == opset - 1
