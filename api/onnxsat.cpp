@@ -8,7 +8,6 @@
 #include "io/file.h"
 #include "optimizer/optimize.h"
 #include "optimizer/rule_set.h"
-#include "runtime/npz.h"
 #include "verify/numeric/check.h"
 #include "verify/smt/guard_solver.h"
 
@@ -27,8 +26,9 @@ frontend::Initializers choice_of(Initializers choice) {
                                              : frontend::Initializers::automatic;
 }
 
-optimizer::Options search_options(const OptimizeOptions& options, const tensor::Model& model,
-                                  const verify::InputHints& hints, rules::GuardOracle& oracle) {
+optimizer::Options pipeline_options(const OptimizeOptions& options, const tensor::Model& model,
+                                    const verify::InputHints& hints, rules::GuardOracle& oracle) {
+  const verify::CheckOptions check{hints, options.fast_math};
   return {.rules = optimizer::select_rules({.fast_math = options.fast_math}),
           .oracle = &oracle,
           .context = {.profile = cost::load_profile(options.target),
@@ -37,7 +37,9 @@ optimizer::Options search_options(const OptimizeOptions& options, const tensor::
           .inputs = hints.inputs,
           .dialect = {options.opset, options.runtime_ops},
           .initializers = choice_of(options.initializers),
-          .max_growth = options.max_growth};
+          .max_growth = options.max_growth,
+          .check = options.check ? std::optional(check) : std::nullopt,
+          .may_fork = options.check || !options.inputs.empty()};
 }
 
 }  // namespace
@@ -51,19 +53,19 @@ OptimizeResult optimize_file(const std::string& input, const std::string& output
   validate(options);
   io::check_writable(output);
   tensor::Model model = frontend::read_model(input);
+  frontend::check_destination(model, output);
   verify::InputHints hints{.dims = options.dims};
-  if (!options.inputs.empty()) hints.inputs = runtime::read_npz(options.inputs);
+  if (!options.inputs.empty()) hints.inputs = verify::read_inputs(options.inputs, model.graph);
   verify::GuardSolver oracle;
-  optimizer::Options search = search_options(options, model, hints, oracle);
-  const optimizer::Optimization optimization(std::move(model), std::move(search));
+  optimizer::Options chosen = pipeline_options(options, model, hints, oracle);
 
-  const verify::CheckResult check =
-      options.check ? verify::check_numerically(optimization.input(), optimization.output(),
-                                                {hints, options.fast_math})
-                    : verify::CheckResult{.message = "the check was turned off"};
-  if (check.status == verify::CheckStatus::failed)
-    throw CheckFailedError(optimizer::difference_message(input, check.message));
+  const auto optimization = optimizer::optimize(std::move(model), std::move(chosen));
   frontend::write_model(optimization.output(), output);
+
+  const verify::CheckResult& check = optimization.check();
+  std::vector<Fallback> fallbacks;
+  for (const auto& [rule, node, message] : optimization.fallbacks())
+    fallbacks.push_back({rule, node, message});
   return {.nodes_before = optimization.before().nodes,
           .nodes_after = optimization.after().nodes,
           .initializers_frozen = optimization.initializers_frozen(),
@@ -72,7 +74,8 @@ OptimizeResult optimize_file(const std::string& input, const std::string& output
           .rules_used = optimization.rules_used(),
           .checked = check.status == verify::CheckStatus::passed,
           .check_message = check.message,
-          .max_abs_error = check.max_abs_error};
+          .max_abs_error = check.max_abs_error,
+          .fallbacks = std::move(fallbacks)};
 }
 
 }  // namespace onnxsat

@@ -6,6 +6,7 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace onnxsat {
 
@@ -29,6 +30,14 @@ struct OptimizeOptions {
   bool check = true;
 };
 
+// A rule that was left out, since the result failed the check with it.
+struct Fallback {
+  // Empty if the fault lay in no rule, so that the input was kept.
+  std::string rule;
+  std::string node;
+  std::string message;
+};
+
 struct OptimizeResult {
   std::int64_t nodes_before = 0;
   std::int64_t nodes_after = 0;
@@ -43,14 +52,16 @@ struct OptimizeResult {
   bool checked = false;
   std::string check_message;
   double max_abs_error = 0;
+  std::vector<Fallback> fallbacks;
 };
 
-// The result differed from the input on data, so nothing was written.
+// Never thrown, since a result that fails the check falls back. Programs that catch it still
+// compile.
 struct [[gnu::visibility("default")]] CheckFailedError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Writes the cheapest equal form of a model, whole or not at all. Throws CheckFailedError, or
+// Writes the cheapest equal form of a model, whole or not at all. Throws
 // std::runtime_error for a bad file or option. Calls from several threads take turns.
 [[gnu::visibility("default")]] OptimizeResult optimize_file(const std::string& input,
                                                             const std::string& output,

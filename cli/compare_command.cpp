@@ -10,12 +10,12 @@
 #include "cli/check_output.h"
 #include "cli/commands.h"
 #include "cli/explain_output.h"
-#include "cli/input_options.h"
-#include "cli/search_options.h"
-#include "cli/target_options.h"
+#include "cli/pipeline_options.h"
+#include "cli/summary.h"
 #include "frontend/model_file.h"
 #include "io/file.h"
 #include "io/wording.h"
+#include "optimizer/inspect.h"
 #include "optimizer/report/report.h"
 #include "runtime/timing.h"
 
@@ -42,6 +42,7 @@ struct Entry {
   // Under --write, without its extension; empty for a model that has a file.
   std::string file;
   std::function<std::optional<tensor::Model>()> model;
+  bool is_checked = false;
 };
 
 std::string fine_ratio(double cost, double original) {
@@ -75,9 +76,10 @@ std::vector<Entry> entries_of(const Comparison& comparison, const std::vector<Ri
                        "",
                        [&] { return std::optional(rival.model); }});
   }
-  entries.push_back({{"saturation", comparison.saturation_cost()}, "saturation", [&] {
-                       return std::optional(comparison.saturation().output());
-                     }});
+  entries.push_back({{"saturation", comparison.saturation_cost()},
+                     "saturation",
+                     [&] { return std::optional(comparison.saturation().output()); },
+                     comparison.seeded() == nullptr});
   return entries;
 }
 
@@ -132,6 +134,7 @@ Json comparison_json(const Comparison& comparison, const std::vector<Contender>&
                  {"saturation", comparison.saturation_cost()},
                  {"gap", comparison.saturation().search().selection().gap},
                  {"stop_reason", reason},
+                 {"fallbacks", fallbacks_json(plain)},
                  {"seeded", comparison.seeded() != nullptr},
                  {"saturation_alone", plain.after().estimate.total},
                  {"best", pipeline_json(comparison.best())},
@@ -162,28 +165,30 @@ class Compare : public Command {
     parser.flag("--measure", measure_, "Time each row against the input in ONNX Runtime");
     parser.text("--write", "FOLDER", folder_, "Write each row's model there");
     parser.text("--report", "FILE.html", report_, "Write a page that shows all this");
-    parser.flag("--no-check", no_check_, "Skip the numeric check of what is written or reported");
-    inputs_.declare(parser);
-    target_.declare(parser);
-    search_.declare(parser);
+    parser.flag("--no-check", pipeline_.no_check,
+                "Skip the numeric check of what is written or reported");
+    pipeline_.check_flags.declare(parser);
+    pipeline_.inputs.declare(parser);
+    pipeline_.target.declare(parser);
+    pipeline_.search.declare(parser);
   }
 
   ExitCode run(Console& console) override {
     const optimizer::CompareOptions wanted = compare_options();
-    optimizer::Options options = search_.options(console);
+    optimizer::Options options = pipeline_.options(console);
     check_comparable(wanted, options);
     prepare_paths();
     console.progress("reading");
-    tensor::Model model = search_.read(path_);
-    hints_ = inputs_.hints();
-    search_.cut(model, hints_, options);
-    options.context = target_.context(model, hints_, console);
-    options.inputs = hints_.inputs;
+    tensor::Model model = pipeline_.search.read(path_);
+    verify::InputHints hints = pipeline_.inputs.hints(model.graph);
     options.record = true;
+    if (folder_.empty() && report_.empty()) options.check.reset();
     const std::vector<Rival> rivals = read_rivals();
-    if (measure_) timed_on_ = verify::typical_inputs(model, hints_);
 
-    const optimizer::Optimization plain(std::move(model), std::move(options));
+    const optimizer::Optimization plain =
+        pipeline_.run(std::move(model), hints, std::move(options), console);
+    warn_if_unchecked(plain, console);
+    if (measure_) timed_on_ = verify::typical_inputs(plain.input(), hints);
     Comparison comparison(plain, wanted);
     comparison.seed();
     std::vector<Contender> contenders;
@@ -199,7 +204,7 @@ class Compare : public Command {
     if (!further.empty())
       console.print("\nWhat the best order left undone:\n\n" +
                     regions_text(further, kRegionsShown));
-    if (!report_.empty()) write_report(comparison, contenders, console);
+    if (!report_.empty()) write_report(comparison, contenders);
     console.write_json(comparison_json(comparison, contenders, further));
     return differs_ ? kDifferent : kDone;
   }
@@ -238,24 +243,23 @@ class Compare : public Command {
       const std::size_t sign =
           std::filesystem::exists(given, ignored) ? std::string::npos : given.find('=');
       const std::string file = sign == std::string::npos ? given : given.substr(sign + 1);
-      rivals.push_back({given.substr(0, sign), search_.read(file)});
+      rivals.push_back({given.substr(0, sign), pipeline_.search.read(file)});
       verify::InputHints none;
       optimizer::Options unused;
-      search_.cut(rivals.back().model, none, unused);
+      pipeline_.search.cut(rivals.back().model, none, unused);
     }
     return rivals;
   }
 
-  verify::CheckResult check(const tensor::Model& input, const tensor::Model& output,
-                            std::string_view name, Console& console) {
-    if (no_check_) return {.message = "--no-check was given"};
-    console.progress("checking");
-    verify::CheckResult result =
-        verify::check_numerically(input, output, {hints_, search_.fast_math()});
-    if (result.status != verify::CheckStatus::passed)
-      console.note(fmt::format("{}: the check {}", io::printable(name), describe(result)));
-    differs_ |= result.status == verify::CheckStatus::failed;
-    return result;
+  bool may_write(const tensor::Model& model, std::string_view name,
+                 const optimizer::Optimization& plain, Console& console) {
+    const optimizer::Inspection inspection = inspect(plain.proposal().job(), model);
+    const verify::CheckResult& check = inspection.check;
+    if (inspection.failed() ||
+        (plain.options().check && check.status != verify::CheckStatus::passed))
+      console.note(fmt::format("{}: the check {}", name, describe(check)));
+    differs_ |= inspection.failed() && !inspection.is_unloadable;
+    return !inspection.failed();
   }
 
   void realize(Entry& entry, const optimizer::Optimization& plain, Console& console) {
@@ -267,9 +271,10 @@ class Compare : public Command {
       return;
     }
     if (!folder_.empty() && !entry.file.empty() &&
-        check(plain.input(), *model, name, console).status != verify::CheckStatus::failed) {
+        (entry.is_checked || may_write(*model, name, plain, console))) {
       const char* extension = io::has_extension(path_, ".onnxtxt") ? "onnxtxt" : "onnx";
-      frontend::write_model(*model, fmt::format("{}/{}.{}", folder_, entry.file, extension));
+      const std::string path = fmt::format("{}/{}.{}", folder_, entry.file, extension);
+      for (const std::string& note : frontend::write_model(*model, path).notes) console.note(note);
     }
     if (!measure_) return;
     const runtime::TimingOptions timing{.session = {.threads = plain.options().context.threads}};
@@ -281,15 +286,13 @@ class Compare : public Command {
     }
   }
 
-  void write_report(const Comparison& comparison, const std::vector<Contender>& contenders,
-                    Console& console) {
+  void write_report(const Comparison& comparison, const std::vector<Contender>& contenders) const {
     const optimizer::Optimization& plain = comparison.plain();
     io::write_file(
         report_,
         optimizer::html_report({
             .model_name = std::filesystem::path(path_).filename().string(),
             .optimization = &plain,
-            .check = check(plain.input(), plain.output(), "saturation", console),
             .groups = tabulate_rules(plain),
             .comparison = &comparison,
             .contenders = contenders,
@@ -303,14 +306,10 @@ class Compare : public Command {
   std::optional<std::int64_t> seed_, rounds_;
   std::vector<std::string> rivals_;
   bool measure_ = false;
-  bool no_check_ = false;
   std::string folder_;
   std::string report_;
-  InputOptions inputs_;
-  TargetOptions target_;
-  SearchOptions search_;
+  PipelineOptions pipeline_;
 
-  verify::InputHints hints_;
   runtime::NamedTensors timed_on_;
   bool differs_ = false;
 };

@@ -10,6 +10,7 @@
 #include "frontend/model_file.h"
 #include "io/file.h"
 #include "io/wording.h"
+#include "optimizer/inspect.h"
 #include "optimizer/report/graphviz.h"
 #include "optimizer/report/report.h"
 
@@ -29,13 +30,13 @@ void write_report(const ExplainOptions::Outcome& outcome, std::vector<optimizer:
   std::optional<optimizer::Comparison> comparison;
   if (outcome.optimization.options().objective == cost::Objective::latency)
     comparison.emplace(outcome.optimization, optimizer::CompareOptions());
+  const auto& [ratios, kept] = outcome.optimization.tuning();
   io::write_file(path, optimizer::html_report({
                            .model_name = std::filesystem::path(outcome.input).filename().string(),
                            .optimization = &outcome.optimization,
-                           .check = outcome.check,
                            .groups = std::move(groups),
                            .comparison = comparison ? &*comparison : nullptr,
-                           .measured = outcome.measured,
+                           .measured = kept.transform([&](std::size_t i) { return ratios[i]; }),
                        }));
 }
 
@@ -77,30 +78,24 @@ void ExplainOptions::write_variants(const Outcome& outcome, Console& console, Js
       {io::printable(outcome.output), fmt::to_string(optimization.after().nodes),
        microseconds(best)}};
   Json& listed = result["variants"] = Json::array();
-  for (const cost::Selection& selection : optimization.search().several(count + 1)) {
-    if (listed.size() == count || selection.choices == optimization.search().selection().choices)
-      continue;
-    const auto model = optimization.variant(selection.choices);
-    if (!model) continue;
-    const verify::CheckResult check =
-        outcome.checking
-            ? verify::check_numerically(optimization.input(), *model, *outcome.checking)
-            : verify::CheckResult();
-    if (check.status == verify::CheckStatus::failed) {
-      console.note("a variant differs from the input, and is left out: " + check.message);
-      continue;
+  offer_runners_up(optimization.proposal(), count, [&](const optimizer::Candidate& variant) {
+    const optimizer::Inspection inspection = inspect(optimization.proposal().job(), variant.model);
+    if (inspection.failed()) {
+      console.note("a variant fails the check, and is left out: " + inspection.check.message);
+      return false;
     }
     const std::string path = numbered(outcome.output, listed.size() + 1);
-    frontend::write_model(*model, path);
-    const optimizer::Figures figures = optimization.figures(*model);
-    const double cost = figures.estimate.total;
-    rows.push_back({io::printable(path), fmt::to_string(figures.nodes), microseconds(cost),
+    for (const std::string& note : frontend::write_model(variant.model, path).notes)
+      console.note(note);
+    const double cost = variant.figures.estimate.total;
+    rows.push_back({io::printable(path), fmt::to_string(variant.figures.nodes), microseconds(cost),
                     best > 0 ? fmt::format("{:+.2f}%", 100 * (cost / best - 1)) : ""});
     listed.push_back({{"file", path},
-                      {"nodes", figures.nodes},
+                      {"nodes", variant.figures.nodes},
                       {"cost", cost},
-                      {"check", to_string(check.status)}});
-  }
+                      {"check", to_string(inspection.check.status)}});
+    return true;
+  });
   console.summarize(table(rows, "lrrr") + "\n");
 }
 
@@ -118,8 +113,7 @@ void ExplainOptions::show(const Outcome& outcome, Console& console, Json& result
     console.print(rule_table_text(groups));
     result["rule_table"] = rule_table_json(groups);
   }
-  if (variants_ && outcome.check.status != verify::CheckStatus::failed)
-    write_variants(outcome, console, result);
+  if (variants_) write_variants(outcome, console, result);
   if (!egraph_path_.empty()) {
     io::write_file(egraph_path_, io::has_extension(egraph_path_, ".dot")
                                      ? graphviz(search)

@@ -7,7 +7,6 @@
 
 #include "cli/command_line.h"
 #include "optimizer/optimize.h"
-#include "verify/numeric/check.h"
 
 namespace onnxsat::cli {
 
@@ -18,11 +17,6 @@ class ExplainOptions {
     const std::string& input;
     const std::string& output;
     const optimizer::Optimization& optimization;
-    const verify::CheckResult& check;
-    // How to check a variant; nothing under --no-check.
-    std::optional<verify::CheckOptions> checking;
-    // The output's latency as a fraction of the input's, if it was timed.
-    std::optional<double> measured;
   };
 
   void declare(Parser& parser);

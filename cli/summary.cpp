@@ -1,6 +1,7 @@
 #include "cli/summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -100,9 +101,25 @@ std::string no_gain_line(const Optimization& optimization) {
   return items.empty() ? "" : labelled("speed", items);
 }
 
+std::string tuning_line(const Optimization& optimization) {
+  const optimizer::Tuning& tuning = optimization.tuning();
+  if (tuning.ratios.empty()) return "";
+  const std::string kept = tuning.kept
+                               ? fmt::format("the one at {:.3f}", tuning.ratios[*tuning.kept])
+                               : "the input's form";
+  return fmt::format(
+      "tune    measured {:.3f} of the input's latency{}; kept {}\n", fmt::join(tuning.ratios, ", "),
+      optimization.initializers_frozen() > 0 ? " with constant initializers" : "", kept);
+}
+
+verify::CheckResult shown_check(const Optimization& optimization) {
+  if (!optimization.options().check) return {.message = "--no-check was given"};
+  return optimization.check();
+}
+
 }  // namespace
 
-std::string summary_text(const Optimization& optimization, const verify::CheckResult& check) {
+std::string summary_text(const Optimization& optimization) {
   const Figures& before = optimization.before();
   const Figures& after = optimization.after();
   const auto bytes_row = [](std::string label, std::int64_t a, std::int64_t b) -> Rows::value_type {
@@ -123,10 +140,10 @@ std::string summary_text(const Optimization& optimization, const verify::CheckRe
   }
   return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + placement_line(after) +
          rules_line(optimization) + search_line(optimization.search()) +
-         labelled("check", {describe(check)});
+         labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
 
-Json summary_json(const Optimization& optimization, const verify::CheckResult& check) {
+Json summary_json(const Optimization& optimization) {
   const Figures& before = optimization.before();
   const Figures& after = optimization.after();
   const optimizer::Search& search = optimization.search();
@@ -144,12 +161,28 @@ Json summary_json(const Optimization& optimization, const verify::CheckResult& c
                    {"enodes", search.egraph().engine().node_count()},
                    {"eclasses", search.egraph().engine().class_count()},
                    {"iterations", search.report().iterations.size()}}},
-
                  {"rules_used", optimization.rules_used()},
-                 {"check", to_json(check)}};
+                 {"check", to_json(shown_check(optimization))},
+                 {"fallbacks", fallbacks_json(optimization)}};
   result["cost"]["gap"] = search.selection().gap;
   if (!placement_line(after).empty()) result["placement"] = placement_json(after);
+  if (optimization.options().tune_on) {
+    const auto& [ratios, kept] = optimization.tuning();
+    result["tuning"] = {{"ratios", ratios}, {"kept", kept ? Json(*kept) : Json()}};
+  }
   return result;
+}
+
+Json fallbacks_json(const Optimization& optimization) {
+  Json list = Json::array();
+  for (const auto& [rule, node, message] : optimization.fallbacks())
+    list.push_back({{"rule", rule}, {"node", node}, {"message", message}});
+  return list;
+}
+
+void warn_if_unchecked(const Optimization& optimization, Console& console) {
+  if (optimization.options().check && optimization.check().status == verify::CheckStatus::skipped)
+    console.warn("the result is not checked: " + optimization.check().message);
 }
 
 }  // namespace onnxsat::cli

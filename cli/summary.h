@@ -6,12 +6,13 @@
 
 #include "cli/console.h"
 #include "optimizer/optimize.h"
-#include "verify/numeric/check.h"
 
 namespace onnxsat::cli {
 
-std::string summary_text(const optimizer::Optimization& optimization,
-                         const verify::CheckResult& check);
-Json summary_json(const optimizer::Optimization& optimization, const verify::CheckResult& check);
+std::string summary_text(const optimizer::Optimization& optimization);
+Json summary_json(const optimizer::Optimization& optimization);
+Json fallbacks_json(const optimizer::Optimization& optimization);
+// If the check was asked for, and could not run.
+void warn_if_unchecked(const optimizer::Optimization& optimization, Console& console);
 
 }  // namespace onnxsat::cli

@@ -3,82 +3,65 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "cost/model/estimate.h"
-#include "optimizer/search.h"
+#include "optimizer/judge.h"
 
 namespace onnxsat::optimizer {
 
-// A model's size and modelled cost.
-struct Figures {
-  std::int64_t nodes = 0;
-  std::int64_t bytes = 0;
-  // How many nodes of each operator, with those of bodies.
-  std::map<std::string, std::int64_t> operators;
-  // The model in normal form, which is what `estimate` speaks of.
-  tensor::Graph graph;
-  cost::Estimate estimate;
-  // The typical sizes that the estimate was given, by symbol.
-  std::map<std::string, std::int64_t> sizes;
+// A gain that was given up, since the result failed the check with it.
+struct Fallback {
+  // Empty if the fault lay in no rule, so that the input was kept.
+  std::string rule;
+  // The input's name for it, or for its output. Empty if it is not known.
+  std::string node;
+  // A whole sentence, which names both.
+  std::string message;
 };
 
-// The context's opset is taken from the model. With `inputs`, it is run for the sizes that depend
-// on data.
-Figures figures_of(const tensor::Model& model, cost::Context context,
-                   const runtime::NamedTensors& inputs = {});
-
-// One model's way through the pipeline. It keeps its main graph's e-graph, for explanations.
+// What became of a model. It keeps its main graph's e-graph, for explanations.
 class Optimization {
  public:
-  // Does all the work. Throws Error.
-  Optimization(tensor::Model input, Options options);
-  Optimization(const Optimization&) = delete;
-  Optimization& operator=(const Optimization&) = delete;
-  ~Optimization() = default;
+  Optimization(std::unique_ptr<const Job> job, Proposal proposal, Candidate result,
+               verify::CheckResult check, std::vector<Fallback> fallbacks)
+      : job_(std::move(job)),
+        proposal_(std::move(proposal)),
+        result_(std::move(result)),
+        check_(std::move(check)),
+        fallbacks_(std::move(fallbacks)) {}
 
   // With its initializers settled.
-  [[nodiscard]] const tensor::Model& input() const { return input_; }
-  [[nodiscard]] const tensor::Model& output() const { return output_; }
-  [[nodiscard]] const Figures& before() const { return before_; }
-  [[nodiscard]] const Figures& after() const { return after_; }
+  [[nodiscard]] const tensor::Model& input() const { return job_->input; }
+  [[nodiscard]] const tensor::Model& output() const { return result_.model; }
+  [[nodiscard]] const Figures& before() const { return job_->before; }
+  [[nodiscard]] const Figures& after() const { return result_.figures; }
+  // Of the output; passed or skipped.
+  [[nodiscard]] const verify::CheckResult& check() const { return check_; }
+  [[nodiscard]] const std::vector<Fallback>& fallbacks() const { return fallbacks_; }
+  [[nodiscard]] const Tuning& tuning() const { return result_.tuning; }
   // How many initializers were inputs, and are now constants.
-  [[nodiscard]] int initializers_frozen() const { return initializers_frozen_; }
+  [[nodiscard]] int initializers_frozen() const { return job_->initializers_frozen; }
   // How often each rule was applied on the way to the output.
-  [[nodiscard]] std::map<std::string, int> rules_used() const;
-  [[nodiscard]] const Options& options() const { return options_; }
-  [[nodiscard]] Search& search() const { return *search_; }
-
-  [[nodiscard]] Figures figures(const tensor::Model& model) const;
-  // The model that other choices of search().snapshot() give; nothing if it is damaged or too
-  // large.
-  [[nodiscard]] std::optional<tensor::Model> variant(const tensor::Choices& choices) const;
-  // Makes that the output. False if there is none.
-  bool adopt(const tensor::Choices& choices);
-  // Makes the input the output.
-  void keep_input();
+  [[nodiscard]] std::map<std::string, int> rules_used() const {
+    return result_.is_input ? std::map<std::string, int>() : proposal_.rules_used();
+  }
+  // Without the rules that were blamed.
+  [[nodiscard]] const Options& options() const { return job_->options; }
+  [[nodiscard]] const Proposal& proposal() const { return proposal_; }
+  [[nodiscard]] const Search& search() const { return proposal_.main(); }
+  [[nodiscard]] Figures figures(const tensor::Model& model) const { return job_->figures(model); }
 
  private:
-  tensor::Graph with_optimized_bodies(tensor::Graph graph);
-  tensor::Body optimize_body(const tensor::Body& body);
-  void finish();
-  [[nodiscard]] tensor::Model lowered(tensor::Graph graph) const;
-  void set_output(tensor::Model model);
-  [[nodiscard]] bool is_no_worse() const;
-
-  tensor::Model input_;
-  Options options_;
-  // Without the sizes that were observed, whose symbols mean something in one graph only.
-  cost::Context given_context_;
-  bool converts_opset_ = false;
-  std::int64_t size_limit_ = 0;
-  int initializers_frozen_ = 0;
-  Figures before_;
-  Figures after_;
-  std::unique_ptr<Search> search_;
-  std::map<std::string, int> rules_used_in_bodies_;
-  bool keeps_input_ = false;
-  tensor::Model output_;
+  std::unique_ptr<const Job> job_;
+  Proposal proposal_;
+  Candidate result_;
+  verify::CheckResult check_;
+  std::vector<Fallback> fallbacks_;
 };
+
+// The whole pipeline. Throws Error for a bad model or option, and if no right model can be written
+// in the opset that was asked for.
+Optimization optimize(tensor::Model input, Options options);
 
 // The error for a result that failed the check.
 std::string difference_message(const std::string& model, const std::string& difference);

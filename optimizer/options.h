@@ -12,6 +12,7 @@
 #include "rules/language/rule.h"
 #include "rules/saturation/guard_oracle.h"
 #include "runtime/session.h"
+#include "verify/numeric/check.h"
 
 namespace onnxsat::optimizer {
 
@@ -22,7 +23,7 @@ struct Limits {
   std::optional<double> seconds;
 };
 
-// What a search needs beside its graph. The rules and the oracle must outlive it.
+// What the pipeline needs beside the model. The rules and the oracle must outlive its result.
 struct Options {
   std::vector<const rules::Rule*> rules;
   // The groups and rules that the user asked for by name.
@@ -36,11 +37,15 @@ struct Options {
   frontend::Dialect dialect;
   frontend::Initializers initializers = frontend::Initializers::automatic;
   cost::Objective objective = cost::Objective::latency;
-  // Whether candidates will be timed, so that rules run even where the target expects no gain.
-  bool will_tune = false;
+  // If set, candidates are timed on these, and rules run even where the target expects no gain.
+  std::optional<runtime::NamedTensors> tune_on;
   bool exact = true;
   double max_growth = 1.25;
   Limits limits;
+  // If set, the result is compared with the input on data.
+  std::optional<verify::CheckOptions> check;
+  // Whether a result may be loaded in a child process, where a crash of the runtime does no harm.
+  bool may_fork = true;
   // Whether the e-graph records why it merged, for explanations.
   bool record = false;
   // Told what is going on, in a few words.

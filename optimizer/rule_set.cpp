@@ -58,7 +58,7 @@ bool can_pay(const Rule& rule, const Options& options) {
   const bool is_builtin =
       std::ranges::any_of(rules::builtin_rules(), [&](const Rule& own) { return &own == &rule; });
   if (!is_builtin || names(options.enabled, rule)) return true;
-  if (!options.will_tune && names(options.context.profile->skip_groups, rule)) return false;
+  if (!options.tune_on && names(options.context.profile->skip_groups, rule)) return false;
   // These only lead to operators that the dialect may lack.
   if (options.dialect.runtime_ops) return true;
   if (rule.group == "attention")

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "egraph/clock.h"
 #include "runtime/fold.h"
@@ -46,11 +47,6 @@ bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& w
     return false;
   }
   return frontend::can_express(*way.op, types, readable, dialect);
-}
-
-void add_distinct(std::vector<tensor::Choices>& candidates, const cost::Selection& selection) {
-  if (!std::ranges::contains(candidates, selection.choices))
-    candidates.push_back(selection.choices);
 }
 
 std::int64_t constant_bytes(const tensor::Graph& graph) {
@@ -152,9 +148,40 @@ std::string_view Search::stop_reason() const {
   return is_saturated() ? "saturated" : "form limit";
 }
 
-void Search::give_up_bytes(std::int64_t bytes) {
-  byte_budget_ = std::min(byte_budget_, selection_.stored_bytes) - bytes;
+void Search::select_again(std::int64_t excess_bytes) {
+  if (excess_bytes > 0)
+    byte_budget_ = std::min(byte_budget_, selection_.stored_bytes) - excess_bytes;
   select();
+}
+
+// From the inputs up. Where the newest forms make a cycle, one of its values takes an older form.
+tensor::Choices Search::newest_choices() const {
+  const auto& values = snapshot_->alternatives().values;
+  tensor::Choices choices(values.size(), -1);
+  const auto is_chosen = [&](std::uint32_t value) {
+    return value == Alternatives::kNoOperand || choices[value] >= 0;
+  };
+  const auto choose = [&](std::uint32_t value, bool takes_older) {
+    for (int way = static_cast<int>(values[value].ways.size()) - 1; way >= 0; --way) {
+      const Alternatives::Way& form = values[value].ways[way];
+      const bool is_ready = std::ranges::all_of(form.operands, is_chosen);
+      if (!is_ready && !takes_older) return false;
+      if (!is_ready || !(form.original || allows(value, way))) continue;
+      choices[value] = way;
+      return true;
+    }
+    return false;
+  };
+  const auto upwards =
+      std::views::iota(0U, static_cast<std::uint32_t>(values.size())) | std::views::reverse;
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (const std::uint32_t value : upwards) grew |= !is_chosen(value) && choose(value, false);
+    grew = grew || std::ranges::any_of(upwards, [&](std::uint32_t value) {
+             return !is_chosen(value) && choose(value, true);
+           });
+  }
+  return choices;
 }
 
 std::vector<cost::Selection> Search::several(std::size_t count) const {

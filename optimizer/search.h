@@ -21,11 +21,13 @@ class Search {
   Search(tensor::Graph graph, const tensor::Model& origin, const Options& options,
          std::int64_t spare_bytes);
 
+  // Before run().
+  void forbid(rules::Saturator::Veto veto) { saturator_.forbid(std::move(veto)); }
   // Saturates and selects. Siblings are merged as the graph has them, and again as the selection
   // has them until nothing changes, since folding or a merge may be what makes them alike.
   void run();
-  // Selects again, with that much less room for constants.
-  void give_up_bytes(std::int64_t bytes);
+  // Selects again, without the constants found damaged and with that much less room for the others.
+  void select_again(std::int64_t excess_bytes);
 
   // The selection with its constants computed. If that damages one, selects again without it.
   tensor::Graph best();
@@ -33,6 +35,8 @@ class Search {
   std::optional<tensor::Graph> realize(const tensor::Choices& choices);
   // Up to `count` distinct selections, the best first.
   [[nodiscard]] std::vector<cost::Selection> several(std::size_t count) const;
+  // The newest form of every value, whatever it costs.
+  [[nodiscard]] tensor::Choices newest_choices() const;
   // Makes other choices of the current snapshot the selection.
   void adopt(tensor::Choices choices) { selection_.choices = std::move(choices); }
 
@@ -76,10 +80,5 @@ bool is_expressible(const tensor::Alternatives& alternatives, const tensor::Alte
 
 // The bytes of a graph's own constants, without those of its bodies.
 std::int64_t constant_bytes(const tensor::Graph& graph);
-
-// How many of the search's selections are worth judging as whole models.
-constexpr std::size_t kVariants = 3;
-
-void add_distinct(std::vector<tensor::Choices>& candidates, const cost::Selection& selection);
 
 }  // namespace onnxsat::optimizer

@@ -103,7 +103,6 @@ void check_comparable(const CompareOptions& wanted, const Options& options) {
 
 Comparison::Comparison(const Optimization& plain, const CompareOptions& wanted)
     : plain_(&plain), passes_(std::make_unique<Passes>(plain)), groups_(groups_that_match(plain)) {
-  check_comparable(wanted, plain.options());
   if (wanted.all && !has_at_most_so_many_orders(groups_.size(), kMostOrders)) {
     throw Error("--orders", fmt::format("the {} groups that match have over {} orders; give the "
                                         "size of a sample, or --disable some groups",
@@ -171,11 +170,13 @@ void Comparison::seed() {
   if (!start) return;
   Options options = plain_->options();
   options.context = given_context(*plain_);
+  // A check would compare it with the pipeline's result, and not with the input.
+  options.check.reset();
   // What the pipeline has used of the room to grow is gone.
   const auto used = static_cast<double>(frontend::file_size(*start)) /
                     static_cast<double>(std::max<std::int64_t>(plain_->before().bytes, 1));
   options.max_growth = std::max(options.max_growth / used, 1.0);
-  seeded_ = std::make_unique<Optimization>(std::move(*start), std::move(options));
+  seeded_ = std::make_unique<Optimization>(optimize(std::move(*start), std::move(options)));
 }
 
 const Pipeline& Comparison::best() const {

@@ -50,7 +50,8 @@ std::string to_string(const Pipeline& pipeline);
 
 class Comparison {
  public:
-  // Runs the pipelines. `plain` ran with Options::record, and must outlive this. Throws Error.
+  // Runs the pipelines, after check_comparable(). `plain` ran with Options::record, and must
+  // outlive this. Throws Error.
   Comparison(const Optimization& plain, const CompareOptions& wanted);
 
   // If saturation ended dearer than the best pipeline, saturates again from that one's result.

@@ -65,7 +65,7 @@ std::string tiles(const ReportContents& contents) {
                        R"(<span class="faint">{}</span></div>)",
                        name, value, note);
   };
-  const verify::CheckResult& check = contents.check;
+  const verify::CheckResult& check = contents.optimization->check();
   return R"(<div class="tiles">)" +
          tile("Cost " + tag("modelled"), ratio(after.estimate.total, before.estimate.total),
               duration(before.estimate.total) + " → " + duration(after.estimate.total)) +
@@ -221,7 +221,8 @@ std::string held_back_section(std::span<const Refusal> refusals) {
                  refusals.size() > kOpenSteps ? folded("Show " + count, table) : table);
 }
 
-std::string check_section(const verify::CheckResult& check) {
+std::string check_section(const Optimization& optimization) {
+  const verify::CheckResult& check = optimization.check();
   std::string body = fmt::format(R"(<p><b class="{0}">{0}</b>)", to_string(check.status));
   if (check.trials > 0) {
     body += fmt::format(" on {} input{}; the largest difference is {:.2g}", check.trials,
@@ -229,6 +230,7 @@ std::string check_section(const verify::CheckResult& check) {
   }
   if (!check.message.empty()) body += ": " + text(check.message);
   for (const std::string& note : check.notes) body += "<br>" + text(note);
+  for (const Fallback& fallback : optimization.fallbacks()) body += "<br>" + text(fallback.message);
   return section("Numeric check", "The input and the result, run on the same data.", body + "</p>");
 }
 
@@ -265,7 +267,7 @@ std::string html_report(const ReportContents& contents) {
   page += changes_section(explanation);
   page += held_back_section(explanation.held_back);
   page += search_section(optimization.search(), contents.groups);
-  page += check_section(contents.check);
+  page += check_section(optimization);
   return page + "</body></html>\n";
 }
 

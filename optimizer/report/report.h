@@ -8,7 +8,6 @@
 
 #include "optimizer/compare/comparison.h"
 #include "optimizer/explain/rule_table.h"
-#include "verify/numeric/check.h"
 
 namespace onnxsat::optimizer {
 
@@ -25,7 +24,6 @@ struct ReportContents {
   std::string model_name;
   // It ran with Options::record.
   const Optimization* optimization;
-  verify::CheckResult check;
   std::vector<GroupRow> groups;
   // Null if orders were not compared.
   const Comparison* comparison = nullptr;

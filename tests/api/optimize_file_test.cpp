@@ -22,6 +22,7 @@ TEST(OptimizeFile, WritesACheckedResult) {
   EXPECT_EQ(result.nodes_after, 5);
   EXPECT_LT(result.cost_after, result.cost_before);
   EXPECT_TRUE(result.checked);
+  EXPECT_TRUE(result.fallbacks.empty());
   EXPECT_TRUE(result.rules_used.contains("batchnorm_into_conv"));
 
   const OptimizeResult again =

@@ -45,9 +45,33 @@ def test_the_example_is_folded_merged_and_checked(out):
     wanted = {"Conv": 1, "Relu": 1, "GlobalAveragePool": 1, "Flatten": 1, "Gemm": 1}
     assert result["operators"]["after"] == wanted
     assert result["check"]["status"] == "passed"
+    assert result["fallbacks"] == []
     assert result["saturation"]["stop_reason"] == "saturated"
     assert {"batchnorm_into_conv", "transpose_twice"} <= set(result["rules_used"])
     assert onnx.load(out).graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+
+
+def test_a_value_with_too_many_forms_has_its_own_stop_reason(tmp_path, out):
+    rules = tmp_path / "endless.rules"
+    rules.write_text(
+        "rule grow match Y = LeakyRelu<alpha=$a>(Abs(X)) build Y = LeakyRelu<alpha=$a + 1>(Abs(X))"
+    )
+    text = "(float[8] x) => (float[8] y) { a = Abs(x) y = LeakyRelu<alpha=0.5>(a) }"
+    result = optimize(save(tmp_path / "in.onnx", text), out, "--rules", rules, "--iter-limit=999")
+    assert result["saturation"]["stop_reason"] == "form_limit"
+
+
+def test_a_profiles_missing_kernel_is_not_brought_in(tmp_path, out):
+    profile = json.loads((ROOT / "cost" / "profiles" / "generic.json").read_text())
+    profile["missing_kernels"] = [{"operators": ["Gemm"], "types": ["float"]}]
+    (tmp_path / "mine.json").write_text(json.dumps(profile))
+    text = "(float[64,32] x) => (float[64,32] y) { p = MatMul(x, w) y = Add(p, b) }"
+    source = save(tmp_path / "in.onnx", text, w=(32, 32), b=(32,))
+    assert optimize(source, out, "--target", "generic")["operators"]["after"] == {"Gemm": 1}
+    assert (
+        "Gemm"
+        not in optimize(source, out, "--target", tmp_path / "mine.json")["operators"]["after"]
+    )
 
 
 def test_two_runs_give_the_same_bytes(tmp_path):

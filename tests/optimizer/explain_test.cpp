@@ -52,7 +52,7 @@ Options options_for(const std::string& target, const RuleSwitches& switches = {}
 }
 
 Optimization optimized(const char* text) {
-  return {frontend::parse_model(text), options_for("generic")};
+  return optimize(frontend::parse_model(text), options_for("generic"));
 }
 
 std::vector<std::size_t> chain_of(const Explanation& explanation) {
@@ -151,9 +151,9 @@ TEST(Explain, ReplayingTheChainReachesTheOutputAndNeedsEveryStep) {
 TEST(Explain, ReplaysTheChainsOfTheExamples) {
   for (const char* name : {"two_orders", "one_place_only", "last_token"}) {
     SCOPED_TRACE(name);
-    const Optimization optimization(
-        frontend::read_model(std::string("examples/ordering/") + name + ".onnxtxt"),
-        options_for("ort-cpu"));
+    const Optimization optimization =
+        optimize(frontend::read_model(std::string("examples/ordering/") + name + ".onnxtxt"),
+                 options_for("ort-cpu"));
     const Explanation explanation = explain(optimization);
     EXPECT_TRUE(Replay(optimization, chain_of(explanation)).reaches(explanation.result));
     EXPECT_FALSE(Replay(optimization, {}).reaches(explanation.result));
@@ -183,7 +183,7 @@ TEST(Explain, CountsRepeatedLayersAndAccountsForTheirSavings) {
 TEST(Explain, RecordingDoesNotChangeTheOutput) {
   Options options = options_for("generic");
   options.record = false;
-  const Optimization quiet(frontend::parse_model(kTransposes), options);
+  const Optimization quiet = optimize(frontend::parse_model(kTransposes), options);
   EXPECT_FALSE(quiet.search().egraph().engine().is_recording());
   EXPECT_EQ(frontend::serialize(quiet.output()),
             frontend::serialize(optimized(kTransposes).output()));
@@ -196,8 +196,9 @@ TEST(RuleTable, TheLossWithoutAGroupIsWhatDisablingItCosts) {
   ASSERT_GE(groups.size(), 2);
   EXPECT_GT(groups[1].loss, 0);
   for (const GroupRow& group : groups) {
-    const Optimization without(frontend::parse_model(kPremise),
-                               options_for("generic", {.disable = {group.total.report.name}}));
+    const Optimization without =
+        optimize(frontend::parse_model(kPremise),
+                 options_for("generic", {.disable = {group.total.report.name}}));
     EXPECT_NEAR(group.loss.value_or(-1),
                 without.after().estimate.total - optimization.after().estimate.total, 1e-6);
   }
@@ -240,7 +241,7 @@ TEST(Compare, ApplyingEveryMatchDoesNotUndoItself) {
 TEST(Compare, SeedsASaturationThatALimitStopped) {
   Options options = options_for("generic");
   options.limits.iterations = 1;
-  const Optimization optimization(frontend::parse_model(kTransposes), options);
+  const Optimization optimization = optimize(frontend::parse_model(kTransposes), options);
   Comparison comparison(optimization, {.sample = 0});
   ASSERT_TRUE(comparison.saturation_loses());
   comparison.seed();

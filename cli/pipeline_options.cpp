@@ -1,0 +1,37 @@
+#include "cli/pipeline_options.h"
+
+#include <fmt/format.h>
+
+namespace onnxsat::cli {
+
+optimizer::Options PipelineOptions::options(Console& console) {
+  optimizer::Options options = search.options(console);
+  if (tune && options.objective != cost::Objective::latency)
+    throw Error("--tune", "it times latency, so it does not go with --objective memory");
+  if (no_check) return options;
+  options.check = {.fast_math = search.fast_math(), .progress = options.progress};
+  check_flags.apply(*options.check);
+  return options;
+}
+
+optimizer::Optimization PipelineOptions::run(tensor::Model model, verify::InputHints& hints,
+                                             optimizer::Options options, Console& console) const {
+  search.cut(model, hints, options);
+  options.context = target.context(model, hints, console);
+  options.inputs = hints.inputs;
+  if (options.check) options.check->hints = hints;
+  if (tune) options.tune_on = verify::typical_inputs(model, hints);
+
+  optimizer::Optimization done = optimizer::optimize(std::move(model), std::move(options));
+  if (done.initializers_frozen() > 0) {
+    console.note(
+        fmt::format("{} initializers that were listed as inputs are now constants; "
+                    "--initializers overridable keeps them",
+                    done.initializers_frozen()));
+  }
+  for (const optimizer::Fallback& fallback : done.fallbacks()) console.warn(fallback.message);
+  show_notes(done.check(), console);
+  return done;
+}
+
+}  // namespace onnxsat::cli

@@ -1,0 +1,84 @@
+#include "optimizer/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "frontend/model_file.h"
+#include "frontend/schema.h"
+#include "optimizer/rule_set.h"
+#include "optimizer/search.h"
+
+namespace onnxsat::optimizer {
+namespace {
+
+// A tiny file may grow by this much whatever --max-growth says.
+constexpr std::int64_t kSlackBytes = 8192;
+constexpr int kOldestModelledOpset = 7;
+
+std::int64_t grown(std::int64_t bytes, double factor) {
+  return static_cast<std::int64_t>(std::min(static_cast<double>(bytes) * factor, 0x1p60));
+}
+
+void settle_dialect(Job& job) {
+  Options& options = job.options;
+  int& opset = options.dialect.opset;
+  job.converts_opset = opset != 0 && opset != opset_of(job.input);
+  if (job.converts_opset && (opset < kOldestModelledOpset || opset > frontend::newest_opset())) {
+    throw Error("--opset", fmt::format("{} is not from {} to {}", opset, kOldestModelledOpset,
+                                       frontend::newest_opset()));
+  }
+  if (opset == 0) opset = opset_of(job.input);
+  options.context.opset = opset;
+  options.dialect.missing_kernels = cost::missing_kernels_of(*options.context.profile);
+}
+
+void settle_input(Job& job) {
+  const auto freeze = [&] {
+    job.initializers_frozen = frontend::settle_initializers(job.input, job.options.initializers);
+  };
+  // Before IR version 4 a runtime takes every initializer for a constant, so it is priced so too.
+  const bool were_constants = job.input.ir_version < 4;
+  if (were_constants) freeze();
+  job.before = job.figures(job.input);
+  if (!were_constants) freeze();
+  Figures start =
+      were_constants || job.initializers_frozen == 0 ? job.before : job.figures(job.input);
+  job.graph = std::move(start.graph);
+  job.options.context.sizes = std::move(start.sizes);
+}
+
+}  // namespace
+
+std::unique_ptr<Job> prepare(tensor::Model input, Options options) {
+  auto job = std::make_unique<Job>(std::move(input), std::move(options));
+  settle_dialect(*job);
+  std::erase_if(job->options.rules,
+                [&](const rules::Rule* rule) { return !can_pay(*rule, job->options); });
+  job->given_context = job->options.context;
+  settle_input(*job);
+  if (job->converts_opset) frontend::decompose(job->graph, job->options.dialect);
+
+  const std::int64_t on_disk = frontend::size_on_disk(job->input);
+  const std::int64_t bytes = on_disk > 0 ? std::min(on_disk, job->before.bytes) : job->before.bytes;
+  job->size_limit = grown(bytes, job->options.max_growth) + kSlackBytes;
+  return job;
+}
+
+tensor::Model Job::lowered(tensor::Graph form) const {
+  if (options.objective == cost::Objective::memory) cost::order_for_memory(form, options.context);
+  // A model that does not import the standard domain must not gain it.
+  frontend::Dialect dialect = options.dialect;
+  if (!converts_opset) dialect.opset = 0;
+  return frontend::lower(form, input, dialect);
+}
+
+std::int64_t Job::spare_bytes() const {
+  return std::max<std::int64_t>(size_limit - before.bytes, 0);
+}
+
+std::int64_t Job::spare_bytes(const tensor::Graph& body) const {
+  return grown(constant_bytes(body), (options.max_growth - 1) / 2) + kSlackBytes / 8;
+}
+
+}  // namespace onnxsat::optimizer

@@ -1,0 +1,200 @@
+#include "optimizer/judge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "cost/measuring/calibrate.h"
+#include "frontend/model_file.h"
+#include "runtime/timing.h"
+
+namespace onnxsat::optimizer {
+namespace {
+
+using Selections = std::vector<tensor::Choices>;
+
+// How often the search may select again, when its result is damaged or too large.
+constexpr std::size_t kMostReselections = 8;
+// How many of the search's selections are worth judging as whole models.
+constexpr std::size_t kVariants = 3;
+// Costs that differ by less are sums of the same times in another order.
+constexpr double kSameCost = 1 + 1e-9;
+// Wider vectors than the profile's speed up a blocked layout's kernels more than the others.
+constexpr std::array kLayoutTimes = {1.0, 0.75};
+// A later candidate, or the first against the input, must be faster by more than a timing's noise.
+constexpr double kClearlyFaster = 0.99;
+
+Selections with_variants(Selections selections, const Search& search, std::size_t count) {
+  for (cost::Selection& variant : search.several(count))
+    selections.push_back(std::move(variant.choices));
+  return selections;
+}
+
+class Judge {
+ public:
+  virtual ~Judge() = default;
+  // What else it wants to see, after the first candidates.
+  [[nodiscard]] virtual Selections rivals(const Search& /*search*/) const { return {}; }
+  // Whether this one beats the winner so far, or else the input.
+  virtual bool prefers(const Candidate& candidate) = 0;
+  [[nodiscard]] virtual bool has_seen_enough() const { return false; }
+  [[nodiscard]] virtual Tuning tuning() const { return {}; }
+
+  std::optional<Candidate> winner;
+};
+
+class ByCost : public Judge {
+ public:
+  explicit ByCost(const Job& job) : job_(job) {}
+
+  [[nodiscard]] Selections rivals(const Search& search) const override {
+    return winner ? Selections() : Selections{search.snapshot().original_choices()};
+  }
+  bool prefers(const Candidate& candidate) override {
+    return job_.converts_opset ||
+           candidate.figures.estimate.total <= job_.before.estimate.total * kSameCost;
+  }
+
+ private:
+  const Job& job_;
+};
+
+class ByPeak : public Judge {
+ public:
+  explicit ByPeak(const Job& job) : job_(job) {}
+
+  [[nodiscard]] Selections rivals(const Search& search) const override {
+    cost::SelectOptions fastest = search.select_options();
+    fastest.objective = cost::Objective::latency;
+    return with_variants(
+        {search.snapshot().original_choices(),
+         cost::select(search.snapshot().alternatives(), job_.options.context, fastest).choices},
+        search, kVariants);
+  }
+  bool prefers(const Candidate& candidate) override {
+    const cost::Estimate& cost = candidate.figures.estimate;
+    if (!winner) return job_.converts_opset || cost.peak_memory <= job_.before.estimate.peak_memory;
+    const cost::Estimate& best = winner->figures.estimate;
+    return std::pair(cost.peak_memory, cost.total) < std::pair(best.peak_memory, best.total);
+  }
+
+ private:
+  const Job& job_;
+};
+
+class ByMeasurement : public Judge {
+ public:
+  ByMeasurement(const Job& job, const runtime::NamedTensors& inputs) : job_(job), inputs_(inputs) {}
+
+  // The boldest for the runtime at hand come first.
+  [[nodiscard]] Selections rivals(const Search& search) const override {
+    Selections boldest;
+    for (const double layout_time : kLayoutTimes) {
+      cost::Context bold = job_.options.context;
+      bold.profile = cost::for_trying_out(*bold.profile, layout_time);
+      boldest.push_back(
+          cost::select(search.snapshot().alternatives(), bold, search.select_options()).choices);
+    }
+    return with_variants(std::move(boldest), search, kVariants);
+  }
+  bool prefers(const Candidate& candidate) override {
+    const Options& options = job_.options;
+    std::vector<double>& ratios = tuning_.ratios;
+    if (options.progress) options.progress(fmt::format("timing candidate {}", ratios.size() + 1));
+    const runtime::TimingOptions timing{.session = {.threads = options.context.threads}};
+    ratios.push_back(runtime::compare_latency(job_.input, candidate.model, inputs_, timing).ratio);
+    if (ratios.back() >= (tuning_.kept ? ratios[*tuning_.kept] : 1) * kClearlyFaster) return false;
+    tuning_.kept = ratios.size() - 1;
+    return true;
+  }
+  [[nodiscard]] Tuning tuning() const override { return tuning_; }
+
+ private:
+  const Job& job_;
+  const runtime::NamedTensors& inputs_;
+  Tuning tuning_;
+};
+
+// Hands each candidate on, and keeps none.
+class ByCaller : public Judge {
+ public:
+  ByCaller(std::size_t count, const std::function<bool(const Candidate&)>& accept)
+      : wanted_(count), accept_(accept) {}
+
+  bool prefers(const Candidate& candidate) override {
+    wanted_ -= accept_(candidate) ? 1 : 0;
+    return false;
+  }
+  [[nodiscard]] bool has_seen_enough() const override { return wanted_ == 0; }
+
+ private:
+  std::size_t wanted_;
+  const std::function<bool(const Candidate&)>& accept_;
+};
+
+std::unique_ptr<Judge> judge_of(const Job& job) {
+  if (job.options.tune_on) return std::make_unique<ByMeasurement>(job, *job.options.tune_on);
+  if (job.options.objective == cost::Objective::memory) return std::make_unique<ByPeak>(job);
+  return std::make_unique<ByCost>(job);
+}
+
+// Shows the judge each selection of the queue, and then its rivals, unless the model has a damaged
+// constant or is too large. If the search's own selection fails so, it selects again.
+void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
+  const Job& job = proposal.job();
+  Search& search = proposal.main();
+  const auto enqueue = [&](const tensor::Choices& choices) {
+    if (!std::ranges::contains(queue, choices)) queue.push_back(choices);
+  };
+  bool has_rivals = false;
+  for (std::size_t next = 0; next < queue.size() && !judge.has_seen_enough(); ++next) {
+    auto model = search.realize(queue[next]).transform([&](tensor::Graph graph) {
+      return job.lowered(std::move(graph));
+    });
+    const std::int64_t excess = model ? frontend::file_size(*model) - job.size_limit : 0;
+    if (model && excess <= 0) {
+      Candidate candidate{queue[next], std::move(*model)};
+      candidate.figures = job.figures(candidate.model);
+      if (judge.prefers(candidate)) judge.winner = std::move(candidate);
+    } else if (queue[next] == search.selection().choices && next < kMostReselections) {
+      search.select_again(excess);
+      enqueue(search.selection().choices);
+    }
+    if (next + 1 == queue.size() && !std::exchange(has_rivals, true))
+      std::ranges::for_each(judge.rivals(search), enqueue);
+  }
+}
+
+}  // namespace
+
+Candidate best_of(const Proposal& proposal) {
+  const std::unique_ptr<Judge> judge = judge_of(proposal.job());
+  try_candidates(proposal, {proposal.main().selection().choices}, *judge);
+  Candidate best = judge->winner ? std::move(*judge->winner) : own_form(proposal);
+  best.tuning = judge->tuning();
+  proposal.main().adopt(best.choices);
+  return best;
+}
+
+Candidate own_form(const Proposal& proposal) {
+  const Job& job = proposal.job();
+  Search& search = proposal.main();
+  search.adopt(search.snapshot().original_choices());
+  Candidate own{.model = job.converts_opset ? job.lowered(search.best()) : job.input,
+                .is_input = !job.converts_opset};
+  own.choices = search.selection().choices;
+  own.figures = job.figures(own.model);
+  return own;
+}
+
+void offer_runners_up(const Proposal& proposal, std::size_t count,
+                      const std::function<bool(const Candidate&)>& accept) {
+  Selections others = with_variants({}, proposal.main(), count + 1);
+  std::erase(others, proposal.main().selection().choices);
+  ByCaller judge(count, accept);
+  try_candidates(proposal, std::move(others), judge);
+}
+
+}  // namespace onnxsat::optimizer

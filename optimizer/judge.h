@@ -1,0 +1,43 @@
+#pragma once
+
+// The selection problem only approximates a model's cost, peak and size. So a few selections are
+// made into whole models, as they would be written, and a judge picks one.
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "optimizer/proposal.h"
+
+namespace onnxsat::optimizer {
+
+struct Tuning {
+  // Each candidate's measured latency as a fraction of the input's; the search's own comes first.
+  std::vector<double> ratios;
+  // The one that won; nothing if the input's form did.
+  std::optional<std::size_t> kept;
+};
+
+struct Candidate {
+  // Of the main graph's snapshot.
+  tensor::Choices choices;
+  tensor::Model model;
+  Figures figures;
+  // The model is the input, untouched.
+  bool is_input = false;
+  // Of a winner that was chosen by measurement.
+  Tuning tuning;
+};
+
+// By the judge that the options ask for. It becomes the proposal's selection. Throws Error if it is
+// to be timed against an input that cannot run.
+Candidate best_of(const Proposal& proposal);
+
+// The input; under another opset, the main graph's own form. It becomes the proposal's selection.
+Candidate own_form(const Proposal& proposal);
+
+// Offers the selections that come after the proposal's own, until `accept` has taken `count`.
+void offer_runners_up(const Proposal& proposal, std::size_t count,
+                      const std::function<bool(const Candidate&)>& accept);
+
+}  // namespace onnxsat::optimizer
