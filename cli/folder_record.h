@@ -1,40 +1,58 @@
 #pragma once
 
-// What has been done in an output folder, kept there so that a later run can skip it.
+// What has been done in an output folder, kept there so that a later run can skip it. Files are
+// known by stamps, which are taken afresh in each run: no path of an earlier run is trusted.
 
-#include <filesystem>
-#include <nlohmann/json.hpp>
-#include <optional>
+#include <map>
+#include <span>
 #include <string>
-#include <vector>
-
-#include "cli/console.h"
 
 namespace onnxsat::cli {
+
+// How a result was made.
+struct RecordEntry {
+  // The absolute path of the model.
+  std::string source;
+  // Of the program, the options and the sample inputs; of the model; and of the result.
+  std::string options_stamp;
+  std::string source_stamp;
+  std::string result_stamp;
+  // What the command said of it, as JSON.
+  std::string figures;
+
+  // Whether that file is the result, its data aside.
+  [[nodiscard]] bool made(const std::string& path) const;
+};
 
 class FolderRecord {
  public:
   // Throws Error if the folder has a record that cannot be read.
-  explicit FolderRecord(const std::filesystem::path& folder);
+  explicit FolderRecord(std::string folder);
 
+  static std::string path_in(const std::string& folder);
   // Whether a run has written results there.
-  static bool exists_in(const std::filesystem::path& folder);
+  static bool exists_in(const std::string& folder);
 
-  // The model's figures, if they were stored with that same stamp and its data files are as then.
-  [[nodiscard]] std::optional<Json> find(const std::string& model, const std::string& stamp) const;
-  // Writes the file at once, so that an interrupted run loses nothing.
-  void store(const std::string& model, const std::string& stamp, const Json& data_stamps,
-             const Json& figures);
+  // By io::printable() of the result's path within the folder.
+  [[nodiscard]] const std::map<std::string, RecordEntry>& entries() const { return entries_; }
+  [[nodiscard]] const RecordEntry* find(const std::string& name) const;
+  // Writes the file at once, so that an interrupted run loses nothing, and keeps what other runs
+  // have stored meanwhile.
+  void store(const std::string& name, const RecordEntry& entry);
 
  private:
-  std::string path_;
-  // Sorted, so that it does not depend on which job ends first.
-  nlohmann::json models_ = nlohmann::json::object();
+  void refresh();
+
+  std::string folder_;
+  // The file as it was last read or written.
+  std::string text_;
+  std::map<std::string, RecordEntry> entries_;
 };
 
-// A file's size and time of change, or nothing for anything else.
-std::string stamp_of(const std::filesystem::path& file);
-// Those of several files, by absolute path.
-Json stamps_of(const std::vector<std::string>& files);
+// A hash of a file's content, or of the files in a folder. Empty if there is neither, and never
+// the same twice for a pipe.
+std::string content_stamp(const std::string& path);
+// With the size and the time of change, and the same for a model's data files.
+std::string stamp_of(const std::string& path, std::span<const std::string> data_files = {});
 
 }  // namespace onnxsat::cli

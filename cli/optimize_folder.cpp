@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "cli/folder_record.h"
 #include "cli/summary.h"
 #include "frontend/model_file.h"
 #include "io/error.h"
@@ -25,9 +24,6 @@ Json optimize_member(const ModelFiles& files, const PipelineOptions& pipeline,
   verify::InputHints hints = verify::applicable_hints(model.graph, pipeline.inputs.dims());
   if (!files.sample.empty()) hints.inputs = verify::read_inputs(files.sample, model.graph);
   const auto used = std::views::keys(hints.dims) | std::ranges::to<std::vector>();
-  // A model that is replaced by its result no longer needs its old data.
-  const Json data =
-      files.is_in_place() ? Json::object() : stamps_of(frontend::data_files_of(model));
 
   const optimizer::Optimization done = pipeline.run(std::move(model), hints, options, console);
   warn_if_unchecked(done, console);
@@ -35,9 +31,7 @@ Json optimize_member(const ModelFiles& files, const PipelineOptions& pipeline,
   for (const std::string& note : written.notes) console.note(note);
 
   Json result = summary_json(done);
-  if (written.data_file) result["data"] = stamps_of({*written.data_file});
   result["dims"] = used;
-  result["data"].update(data);
   return result;
 }
 
@@ -62,6 +56,8 @@ ExitCode optimize_folder(FolderRun run, std::span<const GivenOption> given,
   run.optimize = [&](const ModelFiles& files, Console& own_console) {
     return optimize_member(files, pipeline, options, own_console);
   };
+  run.models = find_models(run.input, run.output, console);
+  if (run.models.empty()) throw Error(run.input, "the folder has no .onnx or .onnxtxt file");
   return run_over_folder(run, console);
 }
 

@@ -5,6 +5,7 @@
 
 #include <charconv>
 #include <filesystem>
+#include <set>
 
 #include "frontend/proto/external_data.h"
 #include "frontend/proto/limits.h"
@@ -285,10 +286,8 @@ Model read_model(const std::string& path) {
     Origin origin{io::entry_path(path), std::ssize(file.bytes)};
     Model model =
         is_text ? decode_text(file.bytes, path, fetch) : decode_binary(file, fetch, &origin);
-    for (const auto& [real_path, content] : data.files()) {
-      origin.bytes += std::ssize(content.bytes);
-      origin.data_files.push_back(real_path);
-    }
+    for (const auto& [real_path, content] : data.files()) origin.bytes += std::ssize(content.bytes);
+    origin.data_files = data.real_paths();
     origin.attach_to(model);
     return model;
   });
@@ -313,7 +312,7 @@ WrittenModel write_model(const Model& model, const std::string& path) {
   WrittenModel written;
   if (const std::string loss = origin.loss_at(path, is_text_name(path)); !loss.empty())
     written.notes.push_back(fmt::format("{} is written without {}", io::printable(path), loss));
-  const std::vector<std::string> old_data = data_files_at(path);
+  const std::set old_data(std::from_range, data_files_at(path));
   written.data_file = in_file(path, [&] { return write_files(model, origin, path); });
   std::error_code ignored;
   for (const std::string& file : old_data) {

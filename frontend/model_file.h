@@ -49,7 +49,8 @@ std::string serialize(const tensor::Model& model);
 std::int64_t file_size(const tensor::Model& model);
 // The bytes of the files that the model was read from, external data included; 0 if it was not.
 std::int64_t size_on_disk(const tensor::Model& model);
-// The real paths of the external data that the model was read from.
+// The real paths of the external data that the model was read from, in the order of the names
+// that it has for them.
 std::vector<std::string> data_files_of(const tensor::Model& model);
 // Those of the model in that file, or none if it holds no model that can be read.
 std::vector<std::string> data_files_at(const std::string& path);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "io/error.h"
 #include "io/file_guard.h"
@@ -48,12 +49,10 @@ fs::path DataReader::resolve(const std::string& location) const {
 
 io::SharedBytes DataReader::read(const std::string& location, std::uint64_t offset,
                                  std::optional<std::uint64_t> length) {
-  const io::SharedBytes*& file = by_location_[location];
-  if (file == nullptr) {
-    const std::string real = resolve(location);
-    if (!files_.contains(real)) files_[real] = io::map_file(real);
-    file = &files_[real];
-  }
+  std::string& real = real_paths_[location];
+  if (real.empty()) real = resolve(location);
+  if (!files_.contains(real)) files_[real] = io::map_file(real);
+  const io::SharedBytes* file = &files_[real];
   const std::size_t size = file->bytes.size();
   if (size < 1024 && file->bytes.starts_with("version https://git-lfs")) {
     refuse_location(location, "is a Git LFS pointer; fetch the data with 'git lfs pull'");
@@ -64,6 +63,10 @@ io::SharedBytes DataReader::read(const std::string& location, std::uint64_t offs
                               length.value_or(0), offset));
   }
   return {file->bytes.substr(offset, length.value_or(size)), file->owner};
+}
+
+std::vector<std::string> DataReader::real_paths() const {
+  return std::views::values(real_paths_) | std::ranges::to<std::vector>();
 }
 
 std::uint64_t DataWriter::append(std::string_view bytes) {

@@ -25,13 +25,15 @@ class DataReader {
 
   // Those read so far, by their real paths.
   [[nodiscard]] const std::map<std::string, io::SharedBytes>& files() const { return files_; }
+  // The real path of each location, in the order of the locations.
+  [[nodiscard]] std::vector<std::string> real_paths() const;
 
  private:
   [[nodiscard]] std::filesystem::path resolve(const std::string& location) const;
 
   std::filesystem::path model_;
   std::map<std::string, io::SharedBytes> files_;
-  std::map<std::string, const io::SharedBytes*> by_location_;
+  std::map<std::string, std::string> real_paths_;
 };
 
 // Writes "<model>.<hash of the content>.data". So the same weights always get the same name, and

@@ -13,6 +13,7 @@ from onnxsat._program import CheckFailedError, OnnxsatError
 from onnxsat._results import (
     CheckResult,
     CompareResult,
+    Fallback,
     OptimizeResult,
     PassOrder,
     ProveResult,
@@ -31,6 +32,7 @@ __all__ = [
     "CheckResult",
     "CompareResult",
     "CostOptions",
+    "Fallback",
     "OnnxsatError",
     "OptimizeOptions",
     "OptimizeResult",

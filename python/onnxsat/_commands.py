@@ -9,13 +9,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions, StrPath, to_arguments
-from onnxsat._program import CheckFailedError, OnnxsatError, run
+from onnxsat._program import OnnxsatError, run
 from onnxsat._results import (
     CheckResult,
     CompareResult,
+    Fallback,
     OptimizeResult,
     PassOrder,
     ProveResult,
@@ -34,7 +35,7 @@ _PROTOBUF_LIMIT = 2**31 - 1
 
 
 @contextmanager
-def _scratch_folder() -> Iterator[Path]:
+def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="onnxsat-") as folder:
         yield Path(folder)
 
@@ -74,48 +75,60 @@ def _model_argument(model: Model, spare_path: Path) -> str:
     return os.fspath(spare_path)
 
 
+def optimize_result(
+    text: str,
+    document: dict[str, Any],
+    options: OptimizeOptions,
+    path: Path | None = None,
+    model: onnx.ModelProto | None = None,
+) -> OptimizeResult:
+    """Reads what the program said of one model, and passes on its warnings."""
+    if document["check"]["status"] == "skipped" and options.get("check") is not False:
+        warnings.warn(f"the result is not checked: {document['check']['message']}", stacklevel=3)
+    fallbacks = [Fallback(f["rule"], f["node"], f["message"]) for f in document["fallbacks"]]
+    for fallback in fallbacks:
+        warnings.warn(fallback.message, stacklevel=3)
+    return OptimizeResult(
+        text,
+        document,
+        path=path,
+        nodes_before=document["nodes"]["before"],
+        nodes_after=document["nodes"]["after"],
+        cost_before=document["cost"]["before"],
+        cost_after=document["cost"]["after"],
+        gap=document["cost"].get("gap"),
+        stop_reason=document["saturation"]["stop_reason"],
+        enodes=document["saturation"]["enodes"],
+        rules_used=document["rules_used"],
+        check_status=document["check"]["status"],
+        max_abs_error=document["check"].get("max_abs_error"),
+        fallbacks=fallbacks,
+        _model=model,
+    )
+
+
 def optimize(
     model: Model, output: StrPath | None = None, **options: Unpack[OptimizeOptions]
 ) -> OptimizeResult:
     """Optimize a model, which is left as it is, and write the result to `output` if given.
 
-    Raises CheckFailedError if the result differs from the input on data, and OnnxsatError for a
-    bad model or option.
+    Raises OnnxsatError for a bad model or option.
     """
-    with _scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         flags = to_arguments(options, OptimizeOptions, scratch)
         source = _model_argument(model, scratch / "model.onnx")
         if Path(source).is_dir():
             raise OnnxsatError(f"{source}: it is a folder, which optimize_many takes")
         target = scratch / "optimized.onnx" if output is None else Path(output)
-        arguments = ["optimize", source, _path_argument(target), *flags]
-        answer = run(arguments, scratch, on_difference=CheckFailedError)
-        document = answer.document
-        if document["check"]["status"] == "skipped" and options.get("check") is not False:
-            warnings.warn(
-                f"the result is not checked: {document['check']['message']}", stacklevel=2
-            )
-        return OptimizeResult(
-            answer.text,
-            document,
-            path=None if output is None else target.absolute(),
-            nodes_before=document["nodes"]["before"],
-            nodes_after=document["nodes"]["after"],
-            cost_before=document["cost"]["before"],
-            cost_after=document["cost"]["after"],
-            gap=document["cost"].get("gap"),
-            stop_reason=document["saturation"]["stop_reason"],
-            enodes=document["saturation"]["enodes"],
-            rules_used=document["rules_used"],
-            check_status=document["check"]["status"],
-            max_abs_error=document["check"].get("max_abs_error"),
-            _model=load_model(target) if output is None else None,
-        )
+        answer = run(["optimize", source, _path_argument(target), *flags], scratch)
+        if output is None:
+            return optimize_result(answer.text, answer.document, options, model=load_model(target))
+        return optimize_result(answer.text, answer.document, options, target.absolute())
 
 
 def check(a: Model, b: Model, **options: Unpack[CheckOptions]) -> CheckResult:
     """Run two models on the same inputs and compare their outputs."""
-    with _scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         flags = to_arguments(options, CheckOptions, scratch)
         models = [_model_argument(a, scratch / "a.onnx"), _model_argument(b, scratch / "b.onnx")]
         answer = run(["check", *models, *flags], scratch)
@@ -125,7 +138,7 @@ def check(a: Model, b: Model, **options: Unpack[CheckOptions]) -> CheckResult:
 
 def prove(before: Model, after: Model) -> ProveResult:
     """Decide whether `after` can replace `before` for every size of every symbolic dimension."""
-    with _scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         first = _model_argument(before, scratch / "before.onnx")
         second = _model_argument(after, scratch / "after.onnx")
         answer = run(["prove", first, second], scratch)
@@ -135,7 +148,7 @@ def prove(before: Model, after: Model) -> ProveResult:
 
 def verify(*rule_files: StrPath) -> VerifyResult:
     """Prove the rules in the files, or without a file the built-in library."""
-    with _scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         answer = run(["verify", *map(_path_argument, rule_files)], scratch)
     rules = [RuleVerdict(r["name"], r["verdict"], r["seconds"]) for r in answer.document["rules"]]
     return VerifyResult(answer.text, answer.document, rules)
@@ -143,7 +156,7 @@ def verify(*rule_files: StrPath) -> VerifyResult:
 
 def compare(model: Model, **options: Unpack[CostOptions]) -> CompareResult:
     """The modelled cost after saturation, beside that of the same rules as ordered passes."""
-    with _scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         flags = to_arguments(options, CostOptions, scratch)
         answer = run(["compare", _model_argument(model, scratch / "model.onnx"), *flags], scratch)
     document = answer.document

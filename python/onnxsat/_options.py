@@ -10,16 +10,22 @@ from typing import Any, Literal, TypedDict
 StrPath = str | os.PathLike[str]
 
 
-class CheckOptions(TypedDict, total=False):
+class _SharedOptions(TypedDict, total=False):
     dims: Mapping[str, int]
     """The typical size of each dynamic dimension."""
     inputs: StrPath | Mapping[str, Any]
-    """Real inputs: an .npz file, or arrays by name."""
+    """Real inputs: arrays by name, an .npz or .npy file, or an ONNX test_data_set folder."""
     extra_arguments: Sequence[str]
     """Passed to the command as they are."""
 
 
-class CostOptions(CheckOptions, total=False):
+class CheckOptions(_SharedOptions, total=False):
+    tolerance: float
+    only_inputs: bool
+    time_limit: float
+
+
+class CostOptions(_SharedOptions, total=False):
     target: StrPath
     threads: int
 
@@ -43,7 +49,10 @@ class OptimizeOptions(CostOptions, total=False):
     node_limit: int
     iter_limit: int
     time_limit: float
+    assume: str | Sequence[str]
     check: bool
+    tolerance: float
+    only_inputs: bool
     explain: bool
     rule_table: bool
     variants: int

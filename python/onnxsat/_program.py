@@ -23,7 +23,7 @@ class OnnxsatError(Exception):
 
 
 class CheckFailedError(OnnxsatError):
-    """The optimized model did not agree with the input on data, so it was not written."""
+    """Never raised, since `optimize` falls back to a form that passes the check."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,7 @@ def find_program() -> Path:
     return program.absolute()
 
 
-def run(
-    arguments: Sequence[str], scratch: Path, on_difference: type[OnnxsatError] | None = None
-) -> Answer:
-    """Run a command; `on_difference` is the exception for exit status 1, if that is a failure."""
+def run(arguments: Sequence[str], scratch: Path) -> Answer:
     json_file = scratch / "result.json"
     done = subprocess.run(
         [find_program(), *arguments, "--json", json_file],
@@ -64,8 +61,6 @@ def run(
     if status < 0:
         cause = signal.strsignal(-status) or f"signal {-status}"
         raise OnnxsatError(f"onnxsat was stopped: {cause}\n{message}".strip(), status)
-    if status == DIFFERENT and on_difference:
-        raise on_difference((done.stderr + done.stdout).strip(), status)
     if status not in (0, DIFFERENT, UNDECIDED) or not json_file.is_file():
         raise OnnxsatError(message or f"onnxsat gave no result (exit status {status})", status)
     document = json.loads(json_file.read_text(encoding="utf-8"))

@@ -21,6 +21,15 @@ class _Result:
 
 
 @dataclass(frozen=True)
+class Fallback:
+    """A rewrite that was left out, because the check failed with it."""
+
+    rule: str
+    node: str
+    message: str
+
+
+@dataclass(frozen=True)
 class OptimizeResult(_Result):
     path: Path | None
     """Where the model was written, if an output was named."""
@@ -35,6 +44,7 @@ class OptimizeResult(_Result):
     rules_used: dict[str, int]
     check_status: Literal["passed", "skipped"]
     max_abs_error: float | None
+    fallbacks: list[Fallback]
     _model: onnx.ModelProto | None = field(repr=False)
 
     @property

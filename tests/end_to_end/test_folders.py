@@ -1,6 +1,7 @@
 """`optimize` over a folder of models."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import onnx
 import pytest
 
 from bench.program import PROGRAM
+from tests.end_to_end.small_models import normal
+from tests.end_to_end.test_files import computes_product, contents, save_product
 from tests.end_to_end.test_optimize import EXAMPLE, optimize, run, save
 
 
@@ -83,6 +86,112 @@ def test_a_model_is_done_again_when_external_data_changes(tmp_path):
     assert statuses(zoo, zoo) == ["skipped"]
 
 
+@pytest.fixture
+def done_product(tmp_path):
+    """A folder with one model and its weights, and the folder with its result."""
+    zoo, out = tmp_path / "zoo", tmp_path / "out"
+    zoo.mkdir()
+    save_product(zoo / "m.onnx", data="weights")
+    assert statuses(zoo, out) == ["optimized"]
+    return zoo, out
+
+
+def overwrite_unseen(path, data):
+    """Leaves the size and the date as they were."""
+    before = path.stat()
+    assert len(data) == before.st_size
+    path.write_bytes(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_copied_folder_is_done_again_only_with_other_weights(done_product, tmp_path):
+    zoo, out = done_product
+    copy = shutil.copytree(zoo, tmp_path / "copy")
+    assert statuses(copy, out) == ["skipped"]
+    overwrite_unseen(copy / "weights", normal(64, 64, seed=1).tobytes())
+    assert statuses(copy, out) == ["optimized"]
+    assert computes_product(out / "m.onnx", seed=1)
+
+
+def test_a_result_whose_data_was_damaged_is_done_again(done_product):
+    zoo, out = done_product
+    (data,) = out.glob("*.data")
+    overwrite_unseen(data, bytes(data.stat().st_size))
+    assert statuses(zoo, out) == ["optimized"]
+    assert computes_product(out / "m.onnx")
+
+
+def test_links_to_data_that_change_places_are_noticed(tmp_path):
+    zoo, out = tmp_path / "zoo", tmp_path / "out"
+    zoo.mkdir()
+    graph = "(float[2,64] x) => (float[2,64] y) { a = MatMul(x, v) b = Relu(a) y = MatMul(b, w) }"
+    path = save(zoo / "m.onnx", graph, v=(64, 64), w=(64, 64))
+    onnx.save(onnx.load(path), path, save_as_external_data=True, all_tensors_to_one_file=False)
+    (zoo / "v").rename(zoo / "1")
+    (zoo / "w").rename(zoo / "2")
+    for targets in ("12", "21"):
+        for link, target in zip("vw", targets, strict=True):
+            (zoo / link).unlink(missing_ok=True)
+            (zoo / link).symlink_to(target)
+        assert statuses(zoo, out) == ["optimized"]
+        assert statuses(zoo, out) == ["skipped"]
+
+
+def test_the_old_result_of_a_model_that_now_fails_is_set_aside(done_product):
+    zoo, out = done_product
+    assert statuses(zoo, out, "--outputs=mistyped", code=2) == ["error"]
+    assert statuses(zoo, out) == ["skipped"]
+    (out / "m.onnx.stale").write_text("somebody's")
+    (zoo / "weights").write_bytes(b"")
+    assert "is now" in run("optimize", zoo, out).stderr
+    assert not (out / "m.onnx").exists()
+    assert (out / "m.onnx.stale").read_text() == "somebody's"
+    assert computes_product((out / "m.onnx.2.stale").rename(out / "back.onnx"))
+
+    (out / "m.onnx").write_text("somebody's")
+    assert "no result of this run" in run("optimize", zoo, out).stderr
+    assert (out / "m.onnx").read_text() == "somebody's"
+
+
+def test_a_result_whose_model_is_gone_is_named(done_product):
+    zoo, out = done_product
+    (zoo / "m.onnx").rename(zoo / "n.onnx")
+    assert f"{out / 'm.onnx'} is the result of" in run("optimize", zoo, out, "--quiet").stderr
+
+
+def test_a_record_of_version_1_still_tells_its_results(done_product):
+    zoo, out = done_product
+    record = out / "onnxsat-done.json"
+    now = json.loads(record.read_text())["models"]["m.onnx"]
+    stamp = f"0.1.0 9@9 1@1  {now['result_stamp'].split('#')[0]}"
+    entry = {"stamp": stamp, "data": {}, "figures": now["figures"]}
+    record.write_text(json.dumps({"version": 1, "models": {"m.onnx": entry, "n.onnx": entry}}))
+    shutil.copy(zoo / "m.onnx", zoo / "n.onnx")
+    (zoo / "m.onnx").write_bytes(b"")
+    assert statuses(zoo, out, code=2) == ["error", "optimized"]
+    assert (out / "m.onnx.stale").exists()
+    assert statuses(zoo, out, code=2) == ["error", "skipped"]
+
+
+@pytest.mark.parametrize(
+    "name", ["zoo/m.onnx", "zoo/weights", "out/m.onnx", "out/onnxsat-done.json"]
+)
+def test_the_json_replaces_no_other_file_of_the_run(done_product, name, tmp_path):
+    before = contents(tmp_path)
+    assert run("optimize", *done_product, "--json", tmp_path / name).returncode == 2
+    assert contents(tmp_path) == before
+
+
+def test_a_result_never_replaces_another_models_data(done_product, tmp_path):
+    zoo, _ = done_product
+    (zoo / "store").mkdir()
+    (zoo / "store" / "onnxsat-done.json").write_text('{"version": 1, "models": {}}')
+    save_product(zoo / "n.onnx", data="store/m.onnx")
+    before = contents(tmp_path)
+    assert "would replace another input" in run("optimize", zoo, zoo / "store").stderr
+    assert contents(tmp_path) == before
+
+
 def test_a_folder_may_be_replaced_in_place(zoo):
     assert statuses(zoo, zoo) == ["optimized", "optimized"]
     assert statuses(zoo, zoo) == ["skipped", "skipped"]
@@ -114,8 +223,8 @@ def test_an_empty_folder_and_a_foreign_record_are_errors(zoo, tmp_path):
     out = tmp_path / "out"
     out.mkdir()
     assert "no .onnx" in run("optimize", out, tmp_path / "other").stderr
-    (out / "onnxsat-done.json").write_text('{"version": 2, "models": {}}')
-    assert "not a record of version 1" in run("optimize", zoo, out).stderr
+    (out / "onnxsat-done.json").write_text('{"version": 3, "models": {}}')
+    assert "not a record of version 1 or 2" in run("optimize", zoo, out).stderr
 
 
 def test_an_interrupted_run_leaves_no_scraps_and_goes_on_later(tmp_path):

@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 from pathlib import Path
 
@@ -45,6 +46,9 @@ def test_options_are_spelled_as_flags(tmp_path):
         "max_growth": 1.5,
         "disable": ["a", "b"],
         "rules": Path("my.rules"),
+        "assume": ["a == b", "c > 0"],
+        "tolerance": 1e-3,
+        "only_inputs": True,
         "extra_arguments": ["--quiet"],
     }
     assert to_arguments(options, onnxsat.OptimizeOptions, tmp_path) == [
@@ -53,6 +57,10 @@ def test_options_are_spelled_as_flags(tmp_path):
         "--disable=a",
         "--disable=b",
         "--rules=my.rules",
+        "--assume=a == b",
+        "--assume=c > 0",
+        "--tolerance=0.001",
+        "--only-inputs",
         "--quiet",
     ]
 
@@ -70,12 +78,19 @@ def test_bad_input_raises_the_commands_message(tmp_path):
     assert caught.value.exit_status == 2
 
 
-def test_a_failed_check_is_its_own_exception(wasteful, fake_program):
-    fake_program("echo 'y differs' >&2; exit 1")
-    with pytest.raises(onnxsat.CheckFailedError, match="y differs") as caught:
-        onnxsat.optimize(wasteful)
-    sent = pickle.loads(pickle.dumps(caught.value))
-    assert (str(sent), sent.exit_status) == ("y differs", 1)
+def test_a_fallback_is_in_the_result_and_is_a_warning(wasteful, fake_program, tmp_path):
+    document = onnxsat.optimize(wasteful).json
+    assert document["fallbacks"] == []
+    document["fallbacks"] = [{"rule": "r", "node": "n", "message": "r made y differ"}]
+    fake_program(f"cat >\"$5\" <<'END'\n{json.dumps(document)}\nEND")
+    with pytest.warns(UserWarning, match="r made y differ"):
+        result = onnxsat.optimize(wasteful, tmp_path / "out.onnx")
+    assert result.fallbacks == [onnxsat.Fallback("r", "n", "r made y differ")]
+
+
+def test_an_error_survives_the_way_from_a_worker():
+    sent = pickle.loads(pickle.dumps(onnxsat.OnnxsatError("killed", -9)))
+    assert (str(sent), sent.exit_status) == ("killed", -9)
 
 
 def test_a_killed_program_raises(wasteful, fake_program):
