@@ -22,7 +22,7 @@ class Optimize : public Command {
     parser.argument("OUT", output_, "Where to write the result, which may be IN");
     parser.flag("--no-check", pipeline_.no_check, "Skip the numeric comparison with the input");
     pipeline_.check_flags.declare(parser);
-    parser.count("--jobs", 1, jobs_, "How many models of a folder to do at once (default 1)");
+    folder_.declare(parser);
     pipeline_.inputs.declare(parser);
     parser.flag("--ignore-missing-dims", ignore_missing_dims_,
                 "Ignore a --dim that the model lacks, as in a folder");
@@ -36,12 +36,13 @@ class Optimize : public Command {
   ExitCode run(Console& console) override {
     std::error_code ignored;
     if (!std::filesystem::is_directory(input_, ignored)) return run_file(console);
-    return optimize_folder({input_, output_, static_cast<std::size_t>(jobs_.value_or(1))},
-                           parser_->given(), pipeline_, console);
+    return optimize_folder({input_, output_, parser_->given(), folder_, pipeline_, explain_},
+                           console);
   }
 
  private:
   ExitCode run_file(Console& console) {
+    folder_.require_none();
     io::check_writable(output_);
     optimizer::Options options = pipeline_.options(console);
     explain_.prepare(options);
@@ -73,7 +74,7 @@ class Optimize : public Command {
   std::string input_;
   std::string output_;
   bool ignore_missing_dims_ = false;
-  std::optional<std::int64_t> jobs_;
+  FolderOptions folder_;
   PipelineOptions pipeline_;
   ExplainOptions explain_;
 };

@@ -1,14 +1,35 @@
 #pragma once
 
-#include <span>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "cli/folder_run.h"
+#include "cli/explain_options.h"
 #include "cli/pipeline_options.h"
 
 namespace onnxsat::cli {
 
-// `optimize` on each model of a folder. `run` comes with its paths and its number of jobs.
-ExitCode optimize_folder(FolderRun run, std::span<const GivenOption> given,
-                         PipelineOptions& pipeline, Console& console);
+// The options of `optimize` that only a folder has.
+struct FolderOptions {
+  std::optional<std::int64_t> jobs;
+  std::string model_list;
+  std::string listing;
+
+  void declare(Parser& parser);
+  // Throws Error if one was given that has no meaning for a file.
+  void require_none() const;
+};
+
+// What `optimize` was asked to do with a folder.
+struct FolderRequest {
+  const std::string& input;
+  const std::string& output;
+  std::vector<GivenOption> given;
+  const FolderOptions& folder;
+  PipelineOptions& pipeline;
+  const ExplainOptions& explain;
+};
+
+ExitCode optimize_folder(const FolderRequest& request, Console& console);
 
 }  // namespace onnxsat::cli

@@ -1,4 +1,7 @@
-"""Optimizing many model files, in this process or on any executor."""
+"""Optimizing many model files, in this process or on any executor.
+
+This is the command's folder run, cut into one call for each model.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxsat._commands import optimize
-from onnxsat._options import OptimizeOptions, StrPath, require_valid
-from onnxsat._program import OnnxsatError
+from onnxsat._commands import optimize_result, scratch_folder
+from onnxsat._options import OptimizeOptions, StrPath, require_valid, to_arguments
+from onnxsat._program import OnnxsatError, run
 from onnxsat._results import OptimizeResult
 
 if TYPE_CHECKING:
@@ -25,57 +28,61 @@ class Outcome:
     source: Path
     result: OptimizeResult | None = None
     error: Exception | None = None
+    skipped: bool = False
+    """Whether the result is that of an earlier run, which is still current."""
 
 
-def _find_models(folder: Path, outputs: Path) -> dict[Path, Path]:
-    """The models below a folder, by their paths within it; earlier results are left out."""
-    if not folder.is_dir():
-        raise OnnxsatError(f"{folder}: no such folder")
-    nested = folder in outputs.parents
-    return {
-        path.relative_to(folder): path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in (".onnx", ".onnxtxt")
-        and not path.is_dir()
-        and not path.name.startswith("._")
-        and not (nested and outputs in path.parents)
-    }
+@dataclass(frozen=True)
+class _FolderRun:
+    """A model is named by its path within `folder`, or by an absolute one."""
+
+    folder: Path
+    outputs: Path
+
+    def command(self, models: Iterable[Path], scratch: Path) -> list[str]:
+        (scratch / "models").write_bytes(b"".join(os.fsencode(path) + b"\0" for path in models))
+        return ["optimize", str(self.folder), str(self.outputs), f"--models={scratch / 'models'}"]
+
+    def find_models(self) -> list[Path]:
+        if not self.folder.is_dir():
+            raise OnnxsatError(f"{self.folder}: no such folder")
+        with scratch_folder() as scratch:
+            listing = scratch / "listing"
+            nowhere = scratch / "outputs"
+            run(["optimize", str(self.folder), str(nowhere), f"--list-models={listing}"], scratch)
+            text = os.fsdecode(listing.read_bytes())
+        models = sorted(Path(name) for name in text.split("\0" if "\0" in text else "\n") if name)
+        if self.folder not in self.outputs.parents:
+            return models
+        return [path for path in models if self.outputs not in (self.folder / path).parents]
+
+    def require_no_overlap(self, models: list[Path]) -> None:
+        with scratch_folder() as scratch:
+            run([*self.command(models, scratch), f"--list-models={scratch / 'listing'}"], scratch)
+
+    def optimize(self, model: Path, options: OptimizeOptions) -> Outcome:
+        source = self.folder / model
+        try:
+            with scratch_folder() as scratch:
+                flags = to_arguments(options, OptimizeOptions, scratch)
+                answer = run([*self.command([model], scratch), *flags], scratch)
+        except (OnnxsatError, OSError) as error:
+            return Outcome(source, error=error)
+        (entry,) = answer.document["models"]
+        document = {"version": answer.document["version"], **entry}
+        path = self.outputs / (model.name if model.is_absolute() else model)
+        result = optimize_result(answer.text, document, options, path)
+        return Outcome(source, result, skipped=entry["status"] == "skipped")
 
 
-def _by_file_name(models: Iterable[StrPath]) -> dict[Path, Path]:
-    named: dict[Path, Path] = {}
+def _with_distinct_names(models: Iterable[StrPath]) -> list[Path]:
+    named: dict[str, Path] = {}
     for model in models:
         path = Path(model).absolute()
-        if (name := Path(path.name)) in named:
-            raise ValueError(f"{named[name]} and {path} would both be written to {name}")
-        named[name] = path
-    return named
-
-
-def _require_no_overlap(sources: dict[Path, Path], outputs: Path) -> None:
-    inputs = {source.resolve() for source in sources.values()}
-    for name, source in sources.items():
-        if (output := (outputs / name).resolve()) in inputs and output != source.resolve():
-            raise OnnxsatError(f"{source}: its result would replace another input, {output}")
-
-
-def _for_model(source: Path, options: OptimizeOptions) -> OptimizeOptions:
-    """The options as the command applies them to one model of a folder."""
-    own = options.copy()
-    own["extra_arguments"] = [*(options.get("extra_arguments") or ()), "--ignore-missing-dims"]
-    sample = source.with_suffix(".inputs.npz")
-    if options.get("inputs") is None and sample.exists():
-        own["inputs"] = sample
-    return own
-
-
-def _optimize_file(source: Path, output: Path, options: OptimizeOptions) -> Outcome:
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        options = _for_model(source, options)
-        return Outcome(source, result=optimize(source, output, **options))
-    except (OnnxsatError, OSError) as error:
-        return Outcome(source, error=error)
+        if path.name in named:
+            raise ValueError(f"{named[path.name]} and {path} would both be written to {path.name}")
+        named[path.name] = path
+    return list(named.values())
 
 
 def _wait(source: Path, future: Future[Outcome]) -> Outcome:
@@ -94,22 +101,24 @@ def optimize_many(
 ) -> list[Outcome]:
     """Optimize model files, or all those below a folder, carrying on past any that fails.
 
-    The outcomes are in the models' order. An executor's workers must have onnxsat installed, and
-    see the models and the output folder at the same paths.
+    One whose result is still current is skipped. The outcomes are in the models' order. An
+    executor's workers must have onnxsat installed, and see the models and the output folder at
+    the same paths.
     """
     require_valid(options, OptimizeOptions)
     outputs = Path(output_folder).resolve()
     if isinstance(models, str | os.PathLike):
-        sources = _find_models(Path(models).resolve(), outputs)
+        folder_run = _FolderRun(Path(models).resolve(), outputs)
+        paths = folder_run.find_models()
     else:
-        sources = _by_file_name(models)
-    _require_no_overlap(sources, outputs)
-    jobs = [(source, outputs / name, options) for name, source in sources.items()]
+        folder_run = _FolderRun(Path(outputs.anchor), outputs)
+        paths = _with_distinct_names(models)
+    folder_run.require_no_overlap(paths)
     if executor is None:
-        return [_optimize_file(*job) for job in jobs]
-    futures = [executor.submit(_optimize_file, *job) for job in jobs]
+        return [folder_run.optimize(path, options) for path in paths]
+    futures = [executor.submit(folder_run.optimize, path, options) for path in paths]
     try:
-        return list(map(_wait, sources.values(), futures))
+        return list(map(_wait, (folder_run.folder / path for path in paths), futures))
     finally:
         for future in futures:  # After Ctrl-C, what has not started should not.
             if not future.done():

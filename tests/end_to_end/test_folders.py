@@ -192,6 +192,21 @@ def test_a_result_never_replaces_another_models_data(done_product, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_parts_of_a_folder_may_be_done_at_once(zoo, tmp_path):
+    out, listing = tmp_path / "out", tmp_path / "listing"
+    assert run("optimize", zoo, out, "--list-models", listing).returncode == 0
+    assert listing.read_text() == "text/Branches.ONNXTXT\ntwice.onnx\n"
+    assert not out.exists()
+    runs = []
+    for number, name in enumerate(listing.read_text().split()):
+        (part := tmp_path / f"part{number}").write_text(name + "\r\n")
+        runs.append(subprocess.Popen([PROGRAM, "optimize", zoo, out, "--models", part, "--quiet"]))
+    assert [process.wait() for process in runs] == [0, 0]
+    assert statuses(zoo, out) == ["skipped", "skipped"]
+    listing.write_text("../twice.onnx")
+    assert "is no file within" in run("optimize", zoo, out, "--models", listing).stderr
+
+
 def test_a_folder_may_be_replaced_in_place(zoo):
     assert statuses(zoo, zoo) == ["optimized", "optimized"]
     assert statuses(zoo, zoo) == ["skipped", "skipped"]
