@@ -139,9 +139,10 @@ const Fact& Attempt::fact(ValueId id) const {
 
 Term Attempt::is_constant(ValueId id) { return truth(fact(id).constant.has_value()); }
 
-bool Attempt::is_needed(unsigned needs) const {
+bool Attempt::is_guarded() const {
   for (std::size_t i = 0; i < site_.size(); ++i) {
-    if (variant_.steps[i].definition != nullptr && fact(i).demand.has(needs)) return true;
+    if (variant_.steps[i].definition != nullptr && fact(i).demand.has(Demand::kNonFinite))
+      return true;
   }
   return false;
 }
@@ -150,7 +151,7 @@ bool Attempt::is_needed(unsigned needs) const {
 Term Attempt::is_finite(ValueId id) {
   const Contents& held = fact(id).contents;
   if (held.is_finite()) return truth(true);
-  if (held.may_be_mask || is_needed(Demand::kNonFinite)) return truth(false);
+  if (held.may_be_mask || is_guarded()) return truth(false);
   forgoes_ |= Demand::kNonFinite;
   return truth(true);
 }
@@ -340,7 +341,10 @@ std::optional<Replacement> Attempt::build() && {
   }
   replacement.forgoes = forgoes_;
   if (!rounds_alike(variant_, replacement.graph)) {
-    if (is_needed(Demand::kBits)) return std::nullopt;
+    const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);
+    for (std::size_t i = 0; i < site_.size(); ++i) {
+      if (replaced[i] && fact(i).demand.has(Demand::kBits)) return std::nullopt;
+    }
     replacement.forgoes |= Demand::kBits;
   }
   return replacement;

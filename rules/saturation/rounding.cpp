@@ -31,6 +31,20 @@ bool rounds_alike(const Variant& left, const tensor::Graph& right) {
   return true;
 }
 
+std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right) {
+  const auto readers = consumers(right);
+  std::vector<bool> replaced(left.steps.size());
+  for (const std::size_t root : left.roots) replaced[root] = true;
+  for (std::size_t i = left.steps.size(); i-- > 0;) {
+    if (!replaced[i]) continue;
+    for (const std::size_t operand : left.steps[i].operands) {
+      if (left.steps[operand].definition != nullptr && readers[operand].empty())
+        replaced[operand] = true;
+    }
+  }
+  return replaced;
+}
+
 bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,
                        std::span<const ClassId> classes) {
   const tensor::Graph& right = replacement.graph;

@@ -13,6 +13,9 @@ namespace onnxsat::rules {
 // steps.
 bool rounds_alike(const Variant& left, const tensor::Graph& right);
 
+// By step: whether it is an operator whose work the right side does anew, and does not just read.
+std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right);
+
 // Asks of the right side's e-classes, by value, what the model asks of the roots. False if the
 // results may not be merged.
 bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,

@@ -216,7 +216,7 @@ class Transfer {
     for (const Contents& operand : data_) {
       if (!operand.constant) computed.push_back(operand.grain);
     }
-    if (computed.empty()) return exact;
+    if (computed.empty() || rounds_by_adding(op_, operands_)) return exact;
     const auto [finest, coarsest] = std::ranges::minmax(computed);
     const bool has_bias = data_.size() > 2 && is_learned_shift(data_[2]);
     switch (traits_.effect) {
@@ -316,6 +316,25 @@ Contents either_of(const Contents& a, const Contents& b) {
 
 double clearance_of(const Contents& contents) {
   return std::max(contents.range.clearance(), contents.may_be_zero ? 0 : contents.least);
+}
+
+bool may_cancel(const Op& op, Operands operands) {
+  const Traits& traits = traits_of(op);
+  if (traits.effect != Effect::adds && traits.effect != Effect::weighs) return false;
+  const std::vector<RealRange> ranges = ranges_of(op, operands);
+  const bool subtracts =
+      traits.range != nullptr &&
+      traits.range(op, std::vector(ranges.size(), RealRange{1, 1})).greatest <= 0;
+  return subtracts || std::ranges::any_of(ranges, [](RealRange range) { return range.least < 0; });
+}
+
+bool rounds_by_adding(const Op& op, Operands operands) {
+  return traits_of(op).effect == Effect::adds &&
+         std::ranges::any_of(operands, [](const Operand& x) {
+           const double clearance = x.contents.constant ? clearance_of(x.contents) : 0;
+           return is_float(x.element) && x.contents.range.is_bounded() &&
+                  clearance * clearance * float_format(x.element).epsilon() > 1;
+         });
 }
 
 std::optional<std::size_t> edge_of(const Op& op, Operands operands) {

@@ -59,6 +59,10 @@ Contents either_of(const Contents& a, const Contents& b);
 double gain_of(const tensor::Op& op, std::span<const Operand> operands, std::size_t position);
 // The position of the operand at whose 0 this node has a pole or ends, if any.
 std::optional<std::size_t> edge_of(const tensor::Op& op, std::span<const Operand> operands);
+// Whether the node sums terms that may be of either sign.
+bool may_cancel(const tensor::Op& op, std::span<const Operand> operands);
+// Whether it adds a constant so large that the sum loses half the data's digits, as a way to round.
+bool rounds_by_adding(const tensor::Op& op, std::span<const Operand> operands);
 // How far a value stays from 0.
 double clearance_of(const Contents& contents);
 

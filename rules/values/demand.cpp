@@ -48,6 +48,11 @@ bool scrambles(Effect effect, std::span<const Operand> operands, std::size_t pos
   return other.irregular || other.grain != Grain::exact;
 }
 
+bool are_exact(std::span<const Operand> operands) {
+  return std::ranges::all_of(operands,
+                             [](const Operand& x) { return x.contents.grain == Grain::exact; });
+}
+
 }  // namespace
 
 void Demand::add(const Demand& other) {
@@ -69,9 +74,17 @@ Demand demand_on_operand(const tensor::Op& op, std::span<const Operand> operands
 
   Demand demand = on_results;
   if (effect == Effect::ranks) demand.needs |= Demand::kTies;
-  if (effect == Effect::steps || effect == Effect::ranks || !gives_floats) return at_step(demand);
+  if (effect == Effect::steps || effect == Effect::ranks || !gives_floats ||
+      rounds_by_adding(op, operands)) {
+    return at_step(demand);
+  }
   if (effect == Effect::overwrites) demand.needs |= Demand::kNonFinite;
-  if (scrambles(effect, operands, position)) demand.needs &= ~Demand::kBits;
+  if (scrambles(effect, operands, position)) {
+    demand.needs &= ~Demand::kBits;
+  } else if (demand.has(Demand::kZeros) && are_exact(operands) && may_cancel(op, operands)) {
+    // A zero that comes from cancelling rests on every bit of the terms.
+    demand.needs |= Demand::kBits;
+  }
   const double gain = gain_of(op, operands, position);
   demand.gain *= std::max(gain, 1.0);
   // An error in what is divided by almost 0 counts as one in the divisor does.

@@ -83,6 +83,27 @@ TEST_F(Values, ASumOfLearnedWeightsKeepsOnlyZerosAndALearnedBiasNotEvenThose) {
   EXPECT_TRUE(demand(counted).has(Demand::kBits));
 }
 
+TEST_F(Values, AddingAHugeConstantIsAStepAndAMaskIsNot) {
+  const ValueId sums = graph.add("Gemm", {x, learned({8, 8}), learned({8})});
+  const ValueId raised = graph.add("Add", {sums, number(12582912)});
+  graph.add("Sub", {raised, number(12582912)});
+  const ValueId scores = graph.add("Neg", {x});
+  const std::vector<Scalar> mask = {0.0, 0.0, 0.0, 0.0, -1e9, -1e9, -1e9, -1e9};
+  graph.add("Add",
+            {scores, graph.add_constant(Tensor::from_scalars(ElementType::float32, {8}, mask))});
+  EXPECT_TRUE(demand(raised).has(Demand::kBits));
+  EXPECT_EQ(demand(scores).needs, 0U);
+}
+
+TEST_F(Values, TermsThatMayCancelBeforeAnEdgeKeepTheirBits) {
+  const ValueId term = graph.add("Div", {x, number(14)});
+  graph.add("Sqrt", {graph.add("Sub", {term, number(3)})});
+  const ValueId square = graph.add("Pow", {x, number(2)});
+  graph.add("Sqrt", {graph.add("Add", {square, number(1e-6)})});
+  EXPECT_TRUE(demand(term).has(Demand::kBits));
+  EXPECT_EQ(demand(square).needs, Demand::kZeros);
+}
+
 TEST_F(Values, GainsMultiplyAlongAChain) {
   graph.add("Div", {graph.add("Mul", {x, number(4)}), number(0.125)});
   EXPECT_EQ(demand(x).gain, 32);
