@@ -139,10 +139,9 @@ const Fact& Attempt::fact(ValueId id) const {
 
 Term Attempt::is_constant(ValueId id) { return truth(fact(id).constant.has_value()); }
 
-bool Attempt::is_guarded() const {
+bool Attempt::is_guarded(unsigned needs) const {
   for (std::size_t i = 0; i < site_.size(); ++i) {
-    if (variant_.steps[i].definition != nullptr && fact(i).demand.has(Demand::kNonFinite))
-      return true;
+    if (variant_.steps[i].definition != nullptr && fact(i).demand.has(needs)) return true;
   }
   return false;
 }
@@ -151,8 +150,10 @@ bool Attempt::is_guarded() const {
 Term Attempt::is_finite(ValueId id) {
   const Contents& held = fact(id).contents;
   if (held.is_finite()) return truth(true);
-  if (held.may_be_mask || is_guarded()) return truth(false);
-  forgoes_ |= Demand::kNonFinite;
+  const unsigned needs =
+      Demand::kNonFinite | (held.may_be_infinite ? unsigned{Demand::kInfinities} : 0);
+  if (held.may_be_mask || is_guarded(needs)) return truth(false);
+  forgoes_ |= needs;
   return truth(true);
 }
 

@@ -60,8 +60,8 @@ class Attempt : private Knowledge {
     return graph_.fact(first_class(site_[step]));
   }
   [[nodiscard]] const Fact& fact(tensor::ValueId id) const;
-  // Whether a guard against NaN or infinity reads what the left side computes.
-  [[nodiscard]] bool is_guarded() const;
+  // Whether anything that the left side computes has one of these needs.
+  [[nodiscard]] bool is_guarded(unsigned needs) const;
   bool is_in_scope(std::size_t position);
   bool bind(std::size_t position);
   bool bind_attributes(const Step& step, const tensor::Op& op);

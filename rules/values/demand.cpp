@@ -48,6 +48,13 @@ bool scrambles(Effect effect, std::span<const Operand> operands, std::size_t pos
   return other.irregular || other.grain != Grain::exact;
 }
 
+// A Clip, a Min or a Max: it selects between an element and bounds of the model's choosing.
+bool clamps(const tensor::Op& op, std::span<const Operand> operands) {
+  const tensor::Traits& traits = tensor::traits_of(op);
+  return traits.effect == Effect::selects && traits.elementwise &&
+         (operands.size() > 1 || !op.attributes.empty());
+}
+
 bool are_exact(std::span<const Operand> operands) {
   return std::ranges::all_of(operands,
                              [](const Operand& x) { return x.contents.grain == Grain::exact; });
@@ -79,8 +86,10 @@ Demand demand_on_operand(const tensor::Op& op, std::span<const Operand> operands
     return at_step(demand);
   }
   if (effect == Effect::overwrites) demand.needs |= Demand::kNonFinite;
+  if (clamps(op, operands)) demand.needs |= Demand::kInfinities;
   if (scrambles(effect, operands, position)) {
-    demand.needs &= ~Demand::kBits;
+    // The infinities that an earlier sum spreads meet here with both signs, and are NaN already.
+    demand.needs &= ~(Demand::kBits | Demand::kInfinities);
   } else if (demand.has(Demand::kZeros) && are_exact(operands) && may_cancel(op, operands)) {
     // A zero that comes from cancelling rests on every bit of the terms.
     demand.needs |= Demand::kBits;

@@ -20,7 +20,9 @@ struct Demand {
     kTies = 4,
     // It reaches a guard against NaN or infinity, so those must stay just where they are.
     kNonFinite = 8,
-    kEverything = 15,
+    // It reaches a Clip or the like, so an infinity must not become a NaN.
+    kInfinities = 16,
+    kEverything = 31,
   };
 
   unsigned needs = 0;
