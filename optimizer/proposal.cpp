@@ -56,14 +56,21 @@ void Proposal::Record::add(const Search& search, int graph) {
 
 Proposal Proposal::search(const Job& job, const Experiment& experiment) {
   Proposal proposal(job, experiment);
-  proposal.main_ = proposal.search_graph(job.graph, job.spare_bytes());
+  proposal.main_ = proposal.search_graph(job.graph, job.spare_bytes(), std::nullopt);
   return proposal;
 }
 
-std::unique_ptr<Search> Proposal::search_graph(tensor::Graph graph, std::int64_t spare_bytes) {
-  for (tensor::Node& node : graph.nodes)
-    for_each_body(node.op, [&](tensor::Body& body) { body = best_form(*body); });
-  auto search = std::make_unique<Search>(std::move(graph), job_->input, job_->options, spare_bytes);
+std::unique_ptr<Search> Proposal::search_graph(tensor::Graph graph, std::int64_t spare_bytes,
+                                               std::optional<rules::Surroundings> surroundings) {
+  std::optional<rules::ValueAnalysis> values;
+  for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
+    for_each_body(graph.nodes[node].op, [&](tensor::Body& body) {
+      if (!values) values.emplace(graph, surroundings);
+      body = best_form(*body, values->around(graph, node, *body));
+    });
+  }
+  auto search = std::make_unique<Search>(std::move(graph), job_->input, job_->options, spare_bytes,
+                                         std::move(surroundings));
   if (experiment_.only != nullptr) {
     search->forbid([own = search.get(), number = bodies_searched_, only = experiment_.only](
                        const rules::Rule& rule, rules::NodeId root) {
@@ -75,8 +82,9 @@ std::unique_ptr<Search> Proposal::search_graph(tensor::Graph graph, std::int64_t
   return search;
 }
 
-tensor::Body Proposal::best_form(const tensor::Graph& body) {
-  const std::unique_ptr<Search> search = search_graph(body, job_->spare_bytes(body));
+tensor::Body Proposal::best_form(const tensor::Graph& body, rules::Surroundings surroundings) {
+  const std::unique_ptr<Search> search =
+      search_graph(body, job_->spare_bytes(body), std::move(surroundings));
   auto best = std::make_shared<const tensor::Graph>(search->best());
   bodies_.add(*search, bodies_searched_++);
   return best;

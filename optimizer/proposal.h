@@ -57,8 +57,9 @@ class Proposal {
   };
 
   Proposal(const Job& job, const Experiment& experiment) : job_(&job), experiment_(experiment) {}
-  std::unique_ptr<Search> search_graph(tensor::Graph graph, std::int64_t spare_bytes);
-  tensor::Body best_form(const tensor::Graph& body);
+  std::unique_ptr<Search> search_graph(tensor::Graph graph, std::int64_t spare_bytes,
+                                       std::optional<rules::Surroundings> surroundings);
+  tensor::Body best_form(const tensor::Graph& body, rules::Surroundings surroundings);
   [[nodiscard]] Record record() const;
 
   const Job* job_;

@@ -60,7 +60,7 @@ std::int64_t constant_bytes(const tensor::Graph& graph) {
 
 // Half of the room goes to the graph's own constant expressions at most, so that rules have some.
 Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& options,
-               std::int64_t spare_bytes)
+               std::int64_t spare_bytes, std::optional<rules::Surroundings> surroundings)
     : origin_(origin),
       options_(options),
       graph_(std::move(graph)),
@@ -68,7 +68,7 @@ Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& 
       byte_budget_(constant_bytes(graph_) + spare_bytes),
       egraph_(graph_, runtime::plan_folding(graph_, spare_bytes / 2),
               options.record ? egraph::Recording::kOn : egraph::Recording::kOff,
-              {.thresholds = cost::thresholds_of(*options.context.profile)}),
+              {std::move(surroundings), cost::thresholds_of(*options.context.profile)}),
       saturator_(egraph_, options.rules, options.oracle),
       node_limit_(options.limits.nodes.value_or(
           kBaseNodes + kNodesPerNode * static_cast<std::int64_t>(egraph_.engine().node_count()))) {}

@@ -16,10 +16,10 @@ namespace onnxsat::optimizer {
 class Search {
  public:
   // `graph` is in normal form, and `origin` is its model as frontend::lower wants it. The result's
-  // constants may take `spare_bytes` more than the graph's. `origin` and `options` must outlive
-  // this.
+  // constants may take `spare_bytes` more than the graph's. A body has `surroundings`. `origin` and
+  // `options` must outlive this.
   Search(tensor::Graph graph, const tensor::Model& origin, const Options& options,
-         std::int64_t spare_bytes);
+         std::int64_t spare_bytes, std::optional<rules::Surroundings> surroundings = std::nullopt);
 
   // Before run().
   void forbid(rules::Saturator::Veto veto) { saturator_.forbid(std::move(veto)); }
