@@ -80,7 +80,6 @@ class EGraph {
 
   // When congruence makes two nodes the same, the older survives and the other is a duplicate.
   [[nodiscard]] NodeId survivor(NodeId node) const;
-  [[nodiscard]] bool is_duplicate(NodeId node) const { return survivor(node) != node; }
 
   [[nodiscard]] std::vector<ClassId> classes() const;
   [[nodiscard]] std::vector<NodeId> nodes(ClassId eclass) const;

@@ -100,16 +100,4 @@ LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b
   return std::bit_cast<LatencyComparison>(bytes);
 }
 
-double measure_latency(const tensor::Model& model, const NamedTensors& inputs,
-                       const TimingOptions& options) {
-  std::vector<double> times;
-  for (int round = 0; round < std::max(options.rounds, 1); ++round) {
-    Session session(model, options.session);
-    const int repeats = warm_up(session, inputs);
-    const auto found = run_round(options, [&] { return sample(session, inputs, repeats); });
-    times.insert(times.end(), found.begin(), found.end());
-  }
-  return median(times);
-}
-
 }  // namespace onnxsat::runtime

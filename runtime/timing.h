@@ -27,8 +27,5 @@ struct LatencyComparison {
 // Error if either cannot run.
 LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b,
                                   const NamedTensors& inputs, const TimingOptions& options = {});
-// The median seconds of one run.
-double measure_latency(const tensor::Model& model, const NamedTensors& inputs,
-                       const TimingOptions& options = {});
 
 }  // namespace onnxsat::runtime

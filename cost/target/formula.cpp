@@ -10,6 +10,7 @@
 
 #include "cost/target/work.h"
 #include "io/error.h"
+#include "io/infix.h"
 #include "io/wording.h"
 
 namespace onnxsat::cost {
@@ -49,36 +50,31 @@ constexpr std::array kFacts = {
 struct Function {
   std::string_view name;
   std::size_t arity;
-  // Of an infix operator; else 0.
-  int precedence;
   double (*apply)(double, double);
 };
 
-constexpr int kNegationPrecedence = 3;
-constexpr int kSignPrecedence = 7;
-
 constexpr std::array kFunctions = {
-    Function{"or", 2, 1, [](double a, double b) { return truth(is_true(a) || is_true(b)); }},
-    Function{"and", 2, 2, [](double a, double b) { return truth(is_true(a) && is_true(b)); }},
-    Function{"==", 2, 4, [](double a, double b) { return truth(a == b); }},
-    Function{"!=", 2, 4, [](double a, double b) { return truth(a != b); }},
-    Function{"<", 2, 4, [](double a, double b) { return truth(a < b); }},
-    Function{"<=", 2, 4, [](double a, double b) { return truth(a <= b); }},
-    Function{">", 2, 4, [](double a, double b) { return truth(a > b); }},
-    Function{">=", 2, 4, [](double a, double b) { return truth(a >= b); }},
-    Function{"+", 2, 5, [](double a, double b) { return a + b; }},
-    Function{"-", 2, 5, [](double a, double b) { return a - b; }},
-    Function{"*", 2, 6, [](double a, double b) { return a * b; }},
-    Function{"/", 2, 6, [](double a, double b) { return a / b; }},
-    Function{"%", 2, 6, [](double a, double b) { return std::fmod(a, b); }},
-    Function{"not", 1, 0, [](double a, double) { return truth(!is_true(a)); }},
-    Function{"abs", 1, 0, [](double a, double) { return std::abs(a); }},
-    Function{"ceil", 1, 0, [](double a, double) { return std::ceil(a); }},
-    Function{"log2", 1, 0, [](double a, double) { return std::log2(a); }},
-    Function{"min", 2, 0, [](double a, double b) { return std::fmin(a, b); }},
-    Function{"max", 2, 0, [](double a, double b) { return std::fmax(a, b); }},
-    Function{"round_up", 2, 0, [](double a, double b) { return std::ceil(a / b) * b; }},
-    Function{"default", 2, 0, [](double a, double b) { return std::isnan(a) ? b : a; }},
+    Function{"or", 2, [](double a, double b) { return truth(is_true(a) || is_true(b)); }},
+    Function{"and", 2, [](double a, double b) { return truth(is_true(a) && is_true(b)); }},
+    Function{"==", 2, [](double a, double b) { return truth(a == b); }},
+    Function{"!=", 2, [](double a, double b) { return truth(a != b); }},
+    Function{"<", 2, [](double a, double b) { return truth(a < b); }},
+    Function{"<=", 2, [](double a, double b) { return truth(a <= b); }},
+    Function{">", 2, [](double a, double b) { return truth(a > b); }},
+    Function{">=", 2, [](double a, double b) { return truth(a >= b); }},
+    Function{"+", 2, [](double a, double b) { return a + b; }},
+    Function{"-", 2, [](double a, double b) { return a - b; }},
+    Function{"*", 2, [](double a, double b) { return a * b; }},
+    Function{"/", 2, [](double a, double b) { return a / b; }},
+    Function{"%", 2, [](double a, double b) { return std::fmod(a, b); }},
+    Function{"not", 1, [](double a, double) { return truth(!is_true(a)); }},
+    Function{"abs", 1, [](double a, double) { return std::abs(a); }},
+    Function{"ceil", 1, [](double a, double) { return std::ceil(a); }},
+    Function{"log2", 1, [](double a, double) { return std::log2(a); }},
+    Function{"min", 2, [](double a, double b) { return std::fmin(a, b); }},
+    Function{"max", 2, [](double a, double b) { return std::fmax(a, b); }},
+    Function{"round_up", 2, [](double a, double b) { return std::ceil(a / b) * b; }},
+    Function{"default", 2, [](double a, double b) { return std::isnan(a) ? b : a; }},
 };
 
 // What a property is asked of: one tensor, and maybe another or an axis.
@@ -222,14 +218,14 @@ void Tokens::fail_expecting(std::string_view what) const {
   fail(fmt::format("expected {}, not {}", what, found));
 }
 
-// Precedence climbing. A defined name is parsed anew wherever it is used.
-class Formula::Parser {
+// A defined name is parsed anew wherever it is used.
+class Formula::Parser : io::InfixParser<std::size_t> {
  public:
-  Parser(std::string_view text, const Vocabulary& vocabulary, std::vector<Node>& nodes, int depth)
-      : tokens_(text), vocabulary_(vocabulary), nodes_(nodes), depth_(depth) {}
+  Parser(std::string_view text, const Vocabulary& vocabulary, std::vector<Node>& nodes, int nesting)
+      : InfixParser(nesting), tokens_(text), vocabulary_(vocabulary), nodes_(nodes) {}
 
   std::size_t whole() {
-    const std::size_t root = expression(1);
+    const std::size_t root = expression();
     tokens_.expect_end();
     return root;
   }
@@ -247,23 +243,28 @@ class Formula::Parser {
                 .arguments = std::move(arguments)});
   }
 
-  std::size_t expression(int least_precedence) {
-    if (++depth_ > kMostNesting) tokens_.fail("it nests too deeply, or is defined by itself");
-    std::size_t left = operand();
-    while (true) {
-      const std::size_t entry = find_entry(kFunctions, tokens_.peek());
-      if (entry == kFunctions.size() || kFunctions[entry].precedence < least_precedence) break;
-      const std::string_view sign = tokens_.next();
-      if (is_type(left)) check_type_name(tokens_.peek());
-      left = call(sign, {left, expression(kFunctions[entry].precedence + 1)});
-    }
-    --depth_;
-    return left;
+  bool accept(std::string_view spelling) override { return tokens_.accept(spelling); }
+
+  bool take_infix(std::string_view sign, const std::size_t& left) override {
+    if (!accept(sign)) return false;
+    if (is_type(left)) check_type_name(tokens_.peek());
+    return true;
   }
 
-  std::size_t operand() {
-    if (tokens_.accept("not")) return call("not", {expression(kNegationPrecedence)});
-    if (tokens_.accept("-")) return call("-", {add({}), expression(kSignPrecedence)});
+  std::size_t combine(std::string_view sign, std::size_t left, std::size_t right,
+                      std::size_t /*place*/) override {
+    return call(sign, {left, right});
+  }
+
+  std::size_t negate(std::string_view sign, std::size_t value, std::size_t /*place*/) override {
+    return sign == "-" ? call(sign, {add({}), value}) : call(sign, {value});
+  }
+
+  void fail_as_too_deep() const override {
+    tokens_.fail("it nests too deeply, or is defined by itself");
+  }
+
+  std::size_t operand() override {
     if (tokens_.accept("(")) return closed_by(")");
     const std::string_view token = tokens_.peek();
     if (token.size() >= 2 && token.starts_with('\'') && token.ends_with('\'')) {
@@ -304,7 +305,7 @@ class Formula::Parser {
   }
 
   std::size_t closed_by(std::string_view bracket) {
-    const std::size_t inside = expression(1);
+    const std::size_t inside = expression();
     tokens_.expect(bracket);
     return inside;
   }
@@ -348,7 +349,7 @@ class Formula::Parser {
     const Property::Second second = kProperties[node.entry].second;
     if (second != Property::nothing) tokens_.expect(",");
     if (second == Property::tensor) node.subjects.push_back(subject(tokens_.name()));
-    if (second == Property::axis) node.arguments = {expression(1)};
+    if (second == Property::axis) node.arguments = {expression()};
     tokens_.expect(")");
     return add(std::move(node));
   }
@@ -356,7 +357,7 @@ class Formula::Parser {
   std::size_t named(const std::string& name) {
     std::vector<std::string> known;
     for (const auto& [defined, text] : vocabulary_.definitions) {
-      if (defined == name) return Parser(text, vocabulary_, nodes_, depth_).whole();
+      if (defined == name) return Parser(text, vocabulary_, nodes_, room()).whole();
       known.push_back(defined);
     }
     for (std::size_t entry = 0; entry < kFacts.size(); ++entry) {
@@ -370,11 +371,10 @@ class Formula::Parser {
   Tokens tokens_;
   const Vocabulary& vocabulary_;
   std::vector<Node>& nodes_;
-  int depth_;
 };
 
 Formula::Formula(std::string_view text, const Vocabulary& vocabulary) {
-  Parser(text, vocabulary, nodes_, 0).whole();
+  Parser(text, vocabulary, nodes_, kMostNesting).whole();
 }
 
 double Formula::operator()(const Scope& scope) const {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "io/infix.h"
 #include "io/wording.h"
 #include "rules/language/lexer.h"
 #include "rules/language/migration.h"
@@ -26,21 +27,23 @@ const std::vector<std::string> kClauses = {"for",    "scope", "tested", "fast_ma
                                            "match",  "let",   "where",  "safe",
                                            "prefer", "build", "rule",   "group"};
 
-// From the loosest binding to the tightest; "not" and a leading "-" lie between them.
-const std::vector<std::vector<std::string_view>> kOperators = {
-    {"or"}, {"and"}, {"==", "!=", "<", "<=", ">", ">="}, {"+", "-"}, {"*", "/", "//", "%"}};
-constexpr std::size_t kComparisons = 2;
-constexpr std::size_t kSums = 3;
+int height_of(const Expr& expr) {
+  int below = 0;
+  for (const auto* parts : {&expr.args, &expr.attributes, &expr.shape}) {
+    for (const Expr& part : *parts) below = std::max(below, height_of(part));
+  }
+  return below + 1;
+}
 
 std::string stem_of(const std::string& file) {
   const std::string name = file.substr(file.find_last_of('/') + 1);
   return name.substr(0, name.find_last_of('.'));
 }
 
-class Parser {
+class Parser : io::InfixParser<Expr> {
  public:
   explicit Parser(std::shared_ptr<const Source> source)
-      : source_(std::move(source)), tokens_(tokenize(*source_)) {}
+      : InfixParser(kDeepestNesting), source_(std::move(source)), tokens_(tokenize(*source_)) {}
 
   std::vector<Rule> file() {
     if (accept("version")) version_ = version();
@@ -75,7 +78,7 @@ class Parser {
         peek().kind == Token::Kind::name && std::ranges::contains(kClauses, peek().spelling);
     return peek().kind == Token::Kind::end || (keyword && !(safe_is_name_ && sees("safe")));
   }
-  bool accept(std::string_view spelling) {
+  bool accept(std::string_view spelling) override {
     if (!sees(spelling)) return false;
     ++at_;
     return true;
@@ -221,7 +224,7 @@ class Parser {
     if (!hint.empty()) expected("a clause or a statement", hint);
     Statement result{each};
     if (assignment) {
-      result.target = annotated(postfix());
+      result.target = annotated(operand());
       expect("=");
     }
     result.value = expression();
@@ -236,48 +239,34 @@ class Parser {
     return tensor;
   }
 
-  // Chains count too, since the tree's depth is what later readers recurse on.
-  void deepen() {
-    if (++depth_ > kDeepestNesting) fail(peek().offset, "this expression is nested too deeply");
+  void fail_as_too_deep() const override { fail(offset(), "this expression is nested too deeply"); }
+  [[nodiscard]] std::size_t offset() const override { return peek().offset; }
+
+  // Chains count too, since the tree's height is what later readers recurse on.
+  [[nodiscard]] Expr unless_too_high(Expr expr) const {
+    if (height_of(expr) > kDeepestNesting) fail_as_too_deep();
+    return expr;
   }
 
-  Expr expression(std::size_t level = 0) {
-    const int outer_depth = depth_;
-    deepen();
-    Expr result = level == kOperators.size() ? signed_operand() : chain(level);
-    depth_ = outer_depth;
-    return result;
+  bool take_infix(std::string_view sign, const Expr& /*left*/) override {
+    return sign == "-" ? accept_on_this_line(sign) : accept(sign);
   }
 
-  Expr chain(std::size_t level) {
-    const std::size_t start = peek().offset;
-    if (level == kComparisons && accept("not"))
-      return {Kind::call, "not", {expression(level)}, start};
-    Expr left = expression(level + 1);
-    while (peek().kind != Token::Kind::text &&
-           std::ranges::contains(kOperators[level], peek().spelling)) {
-      if (sees("-") && peek().starts_line) break;
-      deepen();
-      Expr combined{Kind::call, std::string(peek().spelling), {}, peek().offset};
-      ++at_;
-      combined.args.push_back(std::move(left));
-      combined.args.push_back(expression(level + 1));
-      left = std::move(combined);
-    }
-    return left;
+  Expr combine(std::string_view sign, Expr left, Expr right, std::size_t place) override {
+    Expr combined{Kind::call, std::string(sign), {}, place};
+    combined.args.push_back(std::move(left));
+    combined.args.push_back(std::move(right));
+    return unless_too_high(std::move(combined));
   }
 
-  Expr signed_operand() {
-    const std::size_t start = peek().offset;
-    if (!accept("-")) return postfix();
-    return {Kind::call, "-", {Expr{Kind::integer}, expression(kOperators.size())}, start};
+  Expr negate(std::string_view sign, Expr value, std::size_t place) override {
+    if (sign == "-") return combine(sign, {Kind::integer}, std::move(value), place);
+    return {Kind::call, "not", {std::move(value)}, place};
   }
 
-  Expr postfix() {
-    const int outer_depth = depth_;
+  Expr operand() override {
     Expr result = primary();
     while (accept_on_this_line("[")) {
-      deepen();
       Expr indexed{Kind::index, "", {}, result.offset};
       indexed.args.push_back(std::move(result));
       if (accept("*")) {
@@ -290,9 +279,8 @@ class Parser {
         if (!sees("]")) indexed.args.push_back(expression());
       }
       expect("]");
-      result = std::move(indexed);
+      result = unless_too_high(std::move(indexed));
     }
-    depth_ = outer_depth;
     return result;
   }
 
@@ -349,9 +337,10 @@ class Parser {
       if (sees("=", 1)) {
         std::string attribute = name("an attribute's name");
         expect("=");
-        list.push_back({Kind::attribute, std::move(attribute), {expression(kSums)}, start});
+        list.push_back(
+            {Kind::attribute, std::move(attribute), {expression(io::Binding::sum)}, start});
       } else {
-        list.push_back({Kind::spread, "", {postfix()}, start});
+        list.push_back({Kind::spread, "", {operand()}, start});
         expect("...");
       }
     } while (accept(","));
@@ -374,7 +363,6 @@ class Parser {
   std::shared_ptr<const Source> source_;
   std::vector<Token> tokens_;
   std::size_t at_ = 0;
-  int depth_ = 0;
   // 0 if the file does not say.
   int version_ = 0;
   bool safe_is_name_ = false;

@@ -8,33 +8,35 @@
 #include <cmath>
 
 #include "io/error.h"
+#include "io/infix.h"
 #include "io/wording.h"
 #include "verify/smt/formula.h"
 
 namespace onnxsat::verify {
 namespace {
 
-constexpr int kDeepest = 100;
+constexpr int kDeepest = 200;
 
 bool is_name_letter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
          std::string_view("_?.").contains(letter);
 }
 
-class Parser {
+class Parser : io::InfixParser<Term> {
  public:
-  Parser(tensor::Claim& claim, std::string_view text) : claim_(claim), text_(text) {}
+  Parser(tensor::Claim& claim, std::string_view text)
+      : InfixParser(kDeepest), claim_(claim), text_(text) {}
 
   void parse() {
     do {
       const std::size_t start = at_;
-      if (take("all") && take("(")) {
+      if (accept("all") && accept("(")) {
         parse_fact();
         continue;
       }
       at_ = start;
-      claim_.assumptions.push_back(as(Sort::boolean, disjunction()));
-    } while (take("and") || take(","));
+      claim_.assumptions.push_back(as(Sort::boolean, expression()));
+    } while (accept("and") || accept(","));
     skip_spaces();
     if (at_ < text_.size()) fail("expected 'and', 'or' or the end");
   }
@@ -46,7 +48,7 @@ class Parser {
 
   void skip_spaces() { at_ = std::min(text_.find_first_not_of(" \t\n", at_), text_.size()); }
 
-  bool take(std::string_view token) {
+  bool accept(std::string_view token) override {
     skip_spaces();
     const std::size_t end = at_ + token.size();
     if (!text_.substr(at_).starts_with(token)) return false;
@@ -59,13 +61,13 @@ class Parser {
   // An "and" that does not lead to a fact about elements.
   bool take_and() {
     const std::size_t start = at_;
-    if (!take("and")) return false;
-    const bool leads_to_fact = take("all") && take("(");
+    if (!accept("and")) return false;
+    const bool leads_to_fact = accept("all") && accept("(");
     at_ = start;
-    return !leads_to_fact && take("and");
+    return !leads_to_fact && accept("and");
   }
 
-  [[nodiscard]] Term as(Sort sort, Term term) const {
+  Term as(Sort sort, Term term) const {
     if (sort == Sort::boolean && term.sort() != sort) fail("expected a comparison");
     if (sort != Sort::boolean && term.sort() == Sort::boolean) fail("expected a number");
     if (sort == Sort::integer && term.sort() != sort) fail("expected a whole number");
@@ -74,78 +76,50 @@ class Parser {
 
   void parse_fact() {
     in_fact_ = true;
-    const Term holds = as(Sort::boolean, disjunction());
+    const Term holds = as(Sort::boolean, expression());
     if (!subject_) fail("all() must name an input");
-    if (!take(")")) fail("expected ')'");
+    if (!accept(")")) fail("expected ')'");
     claim_.facts.emplace_back(*subject_, holds);
     subject_.reset();
     in_fact_ = false;
   }
 
-  Term disjunction() {
-    Term left = conjunction();
-    while (take("or")) left = as(Sort::boolean, left) || as(Sort::boolean, conjunction());
-    return left;
+  static Sort operand_sort(std::string_view sign) {
+    if (sign == "and" || sign == "or") return Sort::boolean;
+    return sign == "//" || sign == "%" ? Sort::integer : Sort::real;
   }
 
-  Term conjunction() {
-    Term left = comparison();
-    while (take_and()) left = as(Sort::boolean, left) && as(Sort::boolean, comparison());
-    return left;
+  bool take_infix(std::string_view sign, const Term& left) override {
+    if (sign == "/" || !(sign == "and" ? take_and() : accept(sign))) return false;
+    as(operand_sort(sign), left);
+    return true;
   }
 
-  Term comparison() {
-    const Term left = sum();
-    for (const std::string_view sign : {"==", "!=", "<=", ">=", "<", ">"}) {
-      if (!take(sign)) continue;
-      const Term a = as(Sort::real, left);
-      const Term b = as(Sort::real, sum());
-      if (sign == "==" || sign == "!=") return sign == "==" ? equal(a, b) : !equal(a, b);
-      if (sign == "<=" || sign == ">=") return sign == "<=" ? at_most(a, b) : at_most(b, a);
-      return sign == "<" ? less(a, b) : less(b, a);
+  Term combine(std::string_view sign, Term a, Term b, std::size_t /*place*/) override {
+    as(operand_sort(sign), b);
+    if (sign == "and" || sign == "or") return sign == "and" ? a && b : a || b;
+    if (sign == "==" || sign == "!=") return sign == "==" ? equal(a, b) : !equal(a, b);
+    if (sign == "<=" || sign == ">=") return sign == "<=" ? at_most(a, b) : at_most(b, a);
+    if (sign == "<" || sign == ">") return sign == "<" ? less(a, b) : less(b, a);
+    if (sign == "+" || sign == "-") return sign == "+" ? a + b : a - b;
+    if (sign == "*") return a * b;
+    return sign == "//" ? floor_div(a, b) : modulo(a, b);
+  }
+
+  Term negate(std::string_view sign, Term value, std::size_t /*place*/) override {
+    return sign == "-" ? -as(Sort::real, value) : !as(Sort::boolean, value);
+  }
+
+  void fail_as_too_deep() const override { fail("this nests too deeply"); }
+
+  Term operand() override {
+    if (accept("(")) {
+      const Term inside = expression();
+      if (!accept(")")) fail("expected ')'");
+      return inside;
     }
-    return left;
-  }
-
-  Term sum() {
-    for (Term left = product();;) {
-      const int sign = take("+") ? 1 : -static_cast<int>(take("-"));
-      if (sign == 0) return left;
-      left = as(Sort::real, left) + sign * as(Sort::real, product());
-    }
-  }
-
-  Term product() {
-    for (Term left = factor();;) {
-      if (take("*")) {
-        left = as(Sort::real, left) * as(Sort::real, factor());
-      } else if (take("//")) {
-        left = floor_div(as(Sort::integer, left), as(Sort::integer, factor()));
-      } else if (take("%")) {
-        left = modulo(as(Sort::integer, left), as(Sort::integer, factor()));
-      } else {
-        return left;
-      }
-    }
-  }
-
-  Term factor() {
-    if (++depth_ > kDeepest) fail("this nests too deeply");
-    Term result;
-    if (take("-")) {
-      result = -as(Sort::real, factor());
-    } else if (take("not")) {
-      result = !as(Sort::boolean, comparison());
-    } else if (take("(")) {
-      result = disjunction();
-      if (!take(")")) fail("expected ')'");
-    } else {
-      result = at_ < text_.size() && std::isdigit(static_cast<unsigned char>(text_[at_])) != 0
-                   ? number()
-                   : name();
-    }
-    --depth_;
-    return result;
+    const bool is_digit = at_ < text_.size() && text_[at_] >= '0' && text_[at_] <= '9';
+    return is_digit ? number() : name();
   }
 
   Term number() {
@@ -188,7 +162,6 @@ class Parser {
   tensor::Claim& claim_;
   std::string_view text_;
   std::size_t at_ = 0;
-  int depth_ = 0;
   bool in_fact_ = false;
   std::optional<std::size_t> subject_;
 };
