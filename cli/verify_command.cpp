@@ -18,15 +18,13 @@ using rules::Rule;
 using verify::RuleProof;
 using verify::Verdict;
 
-// A rule that is right over the reals is still refused if it hides a NaN without saying so.
 std::string verdict_of(const RuleProof& proof) {
-  if (proof.needs_fast_math()) return "refused";
+  if (proof.is_refused()) return "refused";
   return proof.tested ? "tested" : to_string(proof.verdict);
 }
 
 ExitCode exit_code_of(const RuleProof& proof) {
-  if (proof.needs_fast_math() || proof.verdict == Verdict::refuted ||
-      proof.verdict == Verdict::vacuous)
+  if (proof.is_refused() || proof.verdict == Verdict::refuted || proof.verdict == Verdict::vacuous)
     return kDifferent;
   return proof.tested || proof.verdict == Verdict::proved ? kDone : kUndecided;
 }
@@ -37,6 +35,7 @@ std::vector<std::string> remarks_on(const RuleProof& proof) {
   if (proof.assumes_nearness) remarks.emplace_back("takes a rounded constant for the exact one");
   if (!proof.hides.empty()) remarks.push_back("hides it when " + proof.hides);
   if (!proof.spreads.empty()) remarks.push_back("spreads it when " + proof.spreads);
+  if (proof.rounding.untried) remarks.emplace_back("too large to try in floats");
   return remarks;
 }
 
@@ -64,6 +63,9 @@ Json entry_of(const RuleProof& proof) {
   entry["assumes_nearness"] = proof.assumes_nearness;
   entry["hides_non_finite"] = !proof.hides.empty();
   entry["spreads_non_finite"] = !proof.spreads.empty();
+  entry["rounding_trials"] = proof.rounding.trials;
+  entry["loses_accuracy"] = !proof.rounding.loss.empty();
+  if (proof.is_refused()) entry["reason"] = describe_failure(proof);
   if (!proof.failed_case.empty()) entry["case"] = proof.failed_case;
   return entry;
 }

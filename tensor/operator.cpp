@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_map>
 
 #include "io/error.h"
 #include "io/wording.h"
 #include "tensor/operators/call.h"
+#include "tensor/tabulate.h"
 
 namespace onnxsat::tensor {
 namespace {
@@ -86,51 +86,6 @@ void check_operands(Call& call) {
       suits = element == ElementType::int64 || element == ElementType::int32;
     call.require(suits, "operand {} has the wrong element type", {static_cast<int>(i) + 1});
   }
-}
-
-// Steps to the next index in row-major order.
-void advance(std::vector<std::int64_t>& index, const Tensor::Sizes& sizes) {
-  for (std::size_t axis = index.size(); axis-- > 0;) {
-    if (++index[axis] < sizes[axis]) return;
-    index[axis] = 0;
-  }
-}
-
-// A formula's value at each index, where read("0", ...) is the first operand, and so on.
-std::optional<std::vector<Scalar>> tabulate(const SymbolicTensor::Formula& formula,
-                                            const Shape& shape, std::span<const Tensor> operands) {
-  const auto sizes = to_integers(shape);
-  if (!sizes) return std::nullopt;
-  if (std::ranges::contains(*sizes, 0)) return std::vector<Scalar>();
-  Index symbols;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    symbols.push_back(dimension(fmt::format("%at{}", axis)));
-  std::vector<std::int64_t> index(shape.size());
-  const Valuation valuation{
-      [&](Term symbol) -> std::optional<Scalar> {
-        const auto found = std::ranges::find(symbols, symbol);
-        if (found == symbols.end()) return std::nullopt;
-        return index[found - symbols.begin()];
-      },
-      [&](const std::string& name, std::span<const std::int64_t> at) -> std::optional<Scalar> {
-        const Tensor& operand = operands[std::stoul(name)];
-        std::int64_t position = 0;
-        for (std::size_t axis = 0; axis < at.size(); ++axis) {
-          if (at[axis] < 0 || at[axis] >= operand.sizes()[axis]) return std::nullopt;
-          position = position * operand.sizes()[axis] + at[axis];
-        }
-        return operand.at(position);
-      }};
-  const Term element = formula(symbols);
-  std::vector<Scalar> values(
-      std::reduce(sizes->begin(), sizes->end(), std::int64_t{1}, std::multiplies()));
-  for (Scalar& value : values) {
-    const auto result = evaluate(element, valuation);
-    if (!result) return std::nullopt;
-    value = *result;
-    advance(index, *sizes);
-  }
-  return values;
 }
 
 }  // namespace

@@ -14,6 +14,8 @@
 
 #include "io/file.h"
 #include "rules/saturation/snapshot.h"
+#include "runtime/session.h"
+#include "verify/proof/counterexample.h"
 
 namespace onnxsat::rules {
 namespace {
@@ -125,24 +127,52 @@ class GraphReader : Knowledge {
   std::mt19937 random_{1};
 };
 
-// Nothing if it is too large to compute from its formulas, or has dynamic sizes.
-std::optional<std::vector<double>> outputs_of(Graph graph) {
-  for (const tensor::Value& value : graph.values) {
-    if (static_bytes(value.type).value_or(INT64_MAX) > 20000) return std::nullopt;
+// The same sizes for the dynamic dimensions of both graphs: small, and unequal where they may be.
+Claim with_sizes(const Claim& claim) {
+  const verify::Setting setting(claim, 0);
+  for (const std::int64_t step : {1, 0}) {
+    for (std::int64_t first = 2; first <= 32; ++first) {
+      verify::Assignment sizes;
+      for (const Term symbol : setting.free_symbols())
+        sizes.emplace(symbol, first + step * std::ssize(sizes));
+      if (meets_facts(setting, sizes))
+        return verify::instantiate(claim, all_values(setting, sizes));
+    }
   }
+  throw Error("", "no sizes suit this case");
+}
+
+// From the operators' formulas, or by ONNX Runtime where those would be slow.
+std::vector<Tensor> outputs_of(const Graph& graph) {
   std::mt19937 random(2);
-  for (const ValueId input : graph.inputs) graph[input].data = seeded(graph[input].type, random);
-  for (const Node& node : graph.nodes) {
-    std::vector<Tensor> operands;
-    for (const ValueId input : node.inputs) operands.push_back(graph[input].data.value());
-    graph[node.outputs[0]].data = compute(node.op, operands).value();
+  std::vector<Tensor> inputs;
+  runtime::NamedTensors feed;
+  for (const ValueId input : graph.inputs)
+    feed.emplace(graph[input].name, inputs.emplace_back(seeded(graph[input].type, random)));
+  const auto is_large = [](const tensor::Value& value) { return static_bytes(value.type) > 4096; };
+  if (std::ranges::any_of(graph.values, is_large))
+    return runtime::Session(verify::as_model(graph), {runtime::Optimization::none}).run(feed);
+  const verify::Run run = verify::run_reference(graph, inputs);
+  if (run.status != verify::Run::Status::done) throw Error("", "not computed: " + run.complaint);
+  return run.outputs;
+}
+
+void expect_same_values(const Claim& claim) {
+  const std::vector<Tensor> before = outputs_of(claim.before);
+  const std::vector<Tensor> after = outputs_of(claim.after);
+  ASSERT_EQ(before.size(), after.size());
+  for (std::size_t output = 0; output < before.size(); ++output) {
+    ASSERT_EQ(before[output].sizes(), after[output].sizes());
+    for (std::int64_t i = 0; i < before[output].count(); ++i) {
+      const double wanted = to_double(before[output].at(i));
+      const double got = to_double(after[output].at(i));
+      if (std::isfinite(wanted)) {
+        ASSERT_NEAR(wanted, got, 1e-4 * (1 + std::abs(wanted)));
+      } else {
+        ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted))) << got;
+      }
+    }
   }
-  std::vector<double> numbers;
-  for (const Output& output : graph.outputs) {
-    const Tensor& data = graph[output.value].data.value();
-    for (std::int64_t i = 0; i < data.count(); ++i) numbers.push_back(to_double(data.at(i)));
-  }
-  return numbers;
 }
 
 void run_case(const Case& tried) {
@@ -163,14 +193,7 @@ void run_case(const Case& tried) {
                          ? 0
                          : value.ways.size() - 1);
   }
-  const auto before = outputs_of(graph);
-  const auto after = outputs_of(snapshot.extract(newest).graph);
-  if (!before || !after) return;
-  ASSERT_EQ(before->size(), after->size());
-  for (std::size_t i = 0; i < before->size(); ++i) {
-    if (!std::isfinite((*before)[i])) continue;
-    ASSERT_NEAR((*before)[i], (*after)[i], 1e-4 * (1 + std::abs((*before)[i])));
-  }
+  expect_same_values(with_sizes({graph, snapshot.extract(newest).graph}));
 }
 
 TEST(Library, EachRuleFiresOnItsCaseAndNotOnItsNearMiss) {

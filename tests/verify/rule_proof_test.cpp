@@ -77,6 +77,14 @@ TEST(RuleProof, SaysWhenARuleSpreadsANan) {
   const RuleProof proof = verify_rule(rule);
   EXPECT_EQ(proof.verdict, Verdict::proved);
   EXPECT_EQ(proof.spreads, "A holds a NaN");
+  EXPECT_TRUE(proof.is_refused());
+  EXPECT_THAT(describe_failure(proof), HasSubstr("ask for finite()"));
+}
+
+TEST(RuleProof, FiniteOfAComputedTensorSparesWhatReachesIt) {
+  EXPECT_EQ(refusal("match T = Neg(A: [1])\nY = Concat<axis=0>(T, B: [1])\nwhere finite(T)\n"
+                    "build Y = Add(Concat<axis=0>(T, B), Sub(T, T))"),
+            "");
 }
 
 // How a claim fares in ONNX Runtime at drawn sizes: nothing if its left side cannot be run there,

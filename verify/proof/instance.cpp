@@ -1,13 +1,13 @@
 #include "verify/proof/instance.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "io/wording.h"
+#include "tensor/tabulate.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -104,49 +104,13 @@ double draw_element(ElementType element, DataStyle style, const std::vector<doub
   return pick(landmarks, random);
 }
 
-void advance(std::vector<std::int64_t>& index, const Tensor::Sizes& sizes) {
-  for (std::size_t axis = index.size(); axis-- > 0;) {
-    if (++index[axis] < sizes[axis]) return;
-    index[axis] = 0;
-  }
-}
-
-// Like tensor::compute(), but it does not round to the element type.
-std::optional<std::vector<Scalar>> tabulate(const tensor::SymbolicTensor::Formula& formula,
-                                            const Terms& shape,
-                                            const std::vector<Tensor>& operands) {
+// Unlike tensor::compute(), this does not round to the element type.
+std::optional<std::vector<Scalar>> tabulate_if_small(const tensor::SymbolicTensor::Formula& formula,
+                                                     const Terms& shape,
+                                                     const std::vector<Tensor>& operands) {
   const auto sizes = tensor::to_integers(shape);
   if (!sizes || element_count(*sizes) > kLargestComputed) return std::nullopt;
-  std::vector<Scalar> values(static_cast<std::size_t>(element_count(*sizes)));
-  if (values.empty()) return values;
-  Terms symbols;
-  while (symbols.size() < shape.size())
-    symbols.push_back(tensor::dimension(fmt::format("%at{}", symbols.size())));
-  std::vector<std::int64_t> index(shape.size());
-  const auto symbol = [&](Term term) -> std::optional<Scalar> {
-    const auto found = std::ranges::find(symbols, term);
-    return found == symbols.end() ? std::nullopt
-                                  : std::optional<Scalar>(index[found - symbols.begin()]);
-  };
-  const auto element = [&](const std::string& name,
-                           std::span<const std::int64_t> at) -> std::optional<Scalar> {
-    const Tensor& operand = operands[std::stoul(name)];
-    std::int64_t position = 0;
-    for (std::size_t axis = 0; axis < at.size(); ++axis) {
-      if (at[axis] < 0 || at[axis] >= operand.sizes()[axis]) return std::nullopt;
-      position = position * operand.sizes()[axis] + at[axis];
-    }
-    return operand.at(position);
-  };
-  const tensor::Valuation valuation{symbol, element};
-  const Term term = formula(symbols);
-  for (Scalar& value : values) {
-    const auto result = evaluate(term, valuation);
-    if (!result) return std::nullopt;
-    value = *result;
-    advance(index, *sizes);
-  }
-  return values;
+  return tensor::tabulate(formula, shape, operands);
 }
 
 bool has_finite_attributes(const tensor::Op& op) {
@@ -207,11 +171,11 @@ class Interpreter {
     types_[id] = {meaning.result.element, meaning.result.shape};
     if (run_.status == Run::Status::unable) return;
     for (const tensor::ElementCondition& condition : meaning.element_conditions) {
-      const auto holds = tabulate(condition.holds, condition.extents, operands);
+      const auto holds = tabulate_if_small(condition.holds, condition.extents, operands);
       if (holds && std::ranges::contains(*holds, Scalar(false)))
         return reject(node, condition.complaint);
     }
-    const auto elements = tabulate(*meaning.result.at, meaning.result.shape, operands);
+    const auto elements = tabulate_if_small(*meaning.result.at, meaning.result.shape, operands);
     const auto sizes = tensor::to_integers(meaning.result.shape);
     if (!elements || !sizes) {
       run_.status = Run::Status::unable;
@@ -236,13 +200,6 @@ class Interpreter {
   Run run_;
 };
 
-std::string index_text(std::int64_t position, const Tensor::Sizes& sizes) {
-  Tensor::Sizes index(sizes.size());
-  for (std::size_t axis = sizes.size(); axis-- > 0; position /= sizes[axis])
-    index[axis] = position % sizes[axis];
-  return fmt::format("[{}]", fmt::join(index, ", "));
-}
-
 std::optional<Difference> compare_values(const std::string& name, const Tensor& a, const Tensor& b,
                                          double tolerance, double floor) {
   if (!is_plain(a.element())) {
@@ -260,8 +217,8 @@ std::optional<Difference> compare_values(const std::string& name, const Tensor& 
     if (near || a.at(i) == b.at(i)) continue;
     return Difference{
         std::isfinite(y) || !std::isfinite(x) ? Obligation::value : Obligation::definedness,
-        fmt::format("{}{} is {:.6g} before and {:.6g} after", name, index_text(i, a.sizes()), x,
-                    y)};
+        fmt::format("{}{} is {:.6g} before and {:.6g} after", name,
+                    tensor::index_text(i, a.sizes()), x, y)};
   }
   return std::nullopt;
 }
@@ -341,6 +298,13 @@ std::optional<std::vector<Tensor>> draw_inputs(const tensor::Claim& claim, DataS
     inputs.push_back(Tensor::from_scalars(type.element, *sizes, values));
   }
   return inputs;
+}
+
+bool allows(const tensor::Claim& claim, std::size_t input, double value) {
+  const tensor::Valuation valuation{.symbol = [&](Term) { return value; }};
+  return std::ranges::all_of(claim.facts, [&](const tensor::ElementFact& fact) {
+    return fact.input != input || evaluate(fact.holds, valuation) == Scalar(true);
+  });
 }
 
 Run run_reference(const Graph& graph, const std::vector<Tensor>& inputs) {

@@ -30,6 +30,9 @@ constexpr int kDataStyles = 6;
 std::optional<std::vector<tensor::Tensor>> draw_inputs(const tensor::Claim& claim, DataStyle style,
                                                        Random& random);
 
+// Whether the claim's facts let an input hold this value.
+bool allows(const tensor::Claim& claim, std::size_t input, double value);
+
 // A graph without symbols, computed from the operator table in double precision.
 struct Run {
   enum class Status : std::uint8_t { done, invalid, unable };

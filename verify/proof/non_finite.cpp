@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "verify/proof/guarded_names.h"
+#include "verify/proof/machine.h"
+
 namespace onnxsat::verify {
 namespace {
 
@@ -14,20 +17,46 @@ using tensor::Tensor;
 constexpr int kSizeDraws = 8;
 constexpr std::int64_t kLargestProbedInput = 150;
 
-void compare(const Claim& claim, const std::vector<Tensor>& inputs, const std::string& when,
-             NonFiniteEffects& effects) {
-  const Run before = run_reference(claim.before, inputs);
-  const Run after = run_reference(claim.after, inputs);
-  if (before.status != Run::Status::done || after.status != Run::Status::done) return;
+NonFiniteEffects effects_between(const Run& before, const Run& after, const std::string& when) {
+  NonFiniteEffects effects;
+  if (before.status != Run::Status::done || after.status != Run::Status::done) return effects;
   for (std::size_t output = 0; output < before.outputs.size(); ++output) {
     const Tensor& a = before.outputs[output];
     const Tensor& b = after.outputs[output];
     for (std::int64_t i = 0; i < std::min(a.count(), b.count()); ++i) {
       const bool was_finite = std::isfinite(tensor::to_double(a.at(i)));
-      std::string& effect = was_finite ? effects.spreads : effects.hides;
-      if (effect.empty() && was_finite != std::isfinite(tensor::to_double(b.at(i)))) effect = when;
+      if (was_finite != std::isfinite(tensor::to_double(b.at(i))))
+        (was_finite ? effects.spreads : effects.hides) = when;
     }
   }
+  return effects;
+}
+
+Run run_on(Machine& machine, const tensor::Graph& graph, const std::vector<Tensor>& inputs) {
+  const auto values = machine.run(graph, inputs);
+  if (!values) return run_reference(graph, inputs);
+  Run run;
+  for (const tensor::Output& output : graph.outputs)
+    run.outputs.push_back((*values)[index_of(output.value)]);
+  return run;
+}
+
+void compare(const Claim& claim, const std::vector<Tensor>& inputs, const std::string& when,
+             NonFiniteEffects& effects) {
+  NonFiniteEffects found = effects_between(run_reference(claim.before, inputs),
+                                           run_reference(claim.after, inputs), when);
+  if (found.hides.empty() && found.spreads.empty()) return;
+  // By its formula, a Softmax with an infinity in a row keeps some zeros. No kernel's does.
+  const auto is_soft = [](const tensor::Node& node) {
+    return node.op.definition->in_class("Soft");
+  };
+  if (std::ranges::any_of(claim.before.nodes, is_soft)) {
+    Machine machine;
+    found = effects_between(run_on(machine, claim.before, inputs),
+                            run_on(machine, claim.after, inputs), when);
+  }
+  if (effects.hides.empty()) effects.hides = found.hides;
+  if (effects.spreads.empty()) effects.spreads = found.spreads;
 }
 
 // Whether padding is multiplied by a filter is up to the runtime, so the table cannot say.
@@ -41,18 +70,21 @@ bool is_filter(const Claim& claim, std::size_t input) {
       });
 }
 
-bool allows(const Claim& claim, std::size_t input, double value) {
-  const tensor::Valuation valuation{.symbol = [&](Term) { return value; }};
-  return std::ranges::all_of(claim.facts, [&](const tensor::ElementFact& fact) {
-    return fact.input != input || evaluate(fact.holds, valuation) == tensor::Scalar(true);
-  });
-}
-
 Tensor with_element(const Tensor& tensor, std::int64_t position, double value) {
   std::vector<tensor::Scalar> values;
   for (std::int64_t i = 0; i < tensor.count(); ++i)
     values.push_back(i == position ? value : tensor.at(i));
   return Tensor::from_scalars(tensor.element(), tensor.sizes(), values);
+}
+
+// The part of the left side that computes spared tensors.
+tensor::Graph spared_part(tensor::Graph graph, const std::vector<std::string>& spared) {
+  graph.outputs.clear();
+  for (const tensor::Node& node : graph.nodes) {
+    if (is_among(graph[node.outputs[0]].name, spared)) graph.add_output("", node.outputs[0]);
+  }
+  remove_dead_nodes(graph);
+  return graph;
 }
 
 // At small sizes, none of them 0, and real attributes that are not 0 either.
@@ -90,16 +122,17 @@ void probe_non_finite(const Claim& claim, const std::vector<std::string>& spared
   const auto usual = draw_inputs(*instance, DataStyle::ordinary, random);
   if (!usual) return;
   compare(*instance, *usual, "a function leaves its domain", effects);
+  const tensor::Graph guarded = spared_part(instance->before, spared);
   for (std::size_t i = 0; i < usual->size(); ++i) {
     const Tensor& input = (*usual)[i];
     const std::string& name = claim.before[claim.before.inputs[i]].name;
-    if (!is_float(input.element()) ||
-        std::ranges::contains(spared, name.substr(0, name.find('['))) || is_filter(claim, i))
-      continue;
+    if (!is_float(input.element()) || is_among(name, spared) || is_filter(claim, i)) continue;
     for (const double value : {std::nan(""), HUGE_VAL, -HUGE_VAL}) {
       if (!allows(*instance, i, value)) continue;
       std::vector<Tensor> inputs = *usual;
       inputs[i] = with_element(input, static_cast<std::int64_t>(random() % input.count()), value);
+      if (!std::ranges::all_of(run_reference(guarded, inputs).outputs, &Tensor::is_finite))
+        continue;
       compare(*instance, inputs,
               fmt::format("{} holds {}", name, std::isnan(value) ? "a NaN" : "an infinity"),
               effects);

@@ -16,8 +16,8 @@ struct NonFiniteEffects {
   std::string spreads;
 };
 
-// Computes both sides with a NaN or an infinity in each input but the `spared`, and on finite
-// data that may leave a function's domain.
+// Computes both sides with a NaN or an infinity in each input, unless it reaches one of the
+// `spared` tensors, and on finite data that may leave a function's domain.
 void probe_non_finite(const tensor::Claim& claim, const std::vector<std::string>& spared,
                       Random& random, NonFiniteEffects& effects);
 

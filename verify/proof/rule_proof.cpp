@@ -13,6 +13,7 @@
 
 #include "rules/language/claims.h"
 #include "verify/proof/counterexample.h"
+#include "verify/proof/guarded_names.h"
 #include "verify/proof/non_finite.h"
 #include "verify/proof/suggest.h"
 
@@ -49,19 +50,8 @@ class Sample {
   Random random_;
 };
 
-// The tensors that a rule takes only if they are constants, or finite.
-void gather_spared(const rules::Expr& expr, bool inside, std::vector<std::string>& names) {
-  if (inside && expr.kind == rules::Expr::Kind::name) names.push_back(expr.name);
-  if (expr.kind == rules::Expr::Kind::call && expr.name == "not") return;
-  inside |= expr.kind == rules::Expr::Kind::call && (expr.name == "const" || expr.name == "finite");
-  for (const rules::Expr& arg : expr.args) gather_spared(arg, inside, names);
-}
-
 void probe(const std::vector<Claim>& claims, RuleProof& result) {
-  std::vector<std::string> spared;
-  for (const auto* clause : {&result.rule->where, &result.rule->safe, &result.rule->prefer}) {
-    for (const rules::Statement& statement : *clause) gather_spared(statement.value, false, spared);
-  }
+  const std::vector<std::string> spared = names_asked_about(*result.rule, {"const", "finite"});
   NonFiniteEffects effects;
   Random random(0);
   for (const Claim& claim : claims) probe_non_finite(claim, spared, random, effects);
@@ -87,12 +77,14 @@ void prove_cases(RuleProof& result, const VerifyOptions& options) {
     };
   }
   Sample sample(kProbedCases, 0);
+  RoundingTrials trials(*result.rule);
   int unknown = 0;
   rules::for_each_claim(*result.rule, [&](Claim claim) {
     Proof proof = prove(claim, each);
     const Verdict verdict = proof.verdict;
     if (verdict == Verdict::proved) {
       ++result.cases;
+      trials.offer(claim);
       sample.offer(std::move(claim));
     } else if (verdict == Verdict::refuted || (verdict == Verdict::unknown && ++unknown == 1)) {
       record_failure(result, claim, std::move(proof), options);
@@ -102,11 +94,13 @@ void prove_cases(RuleProof& result, const VerifyOptions& options) {
   if (result.verdict == Verdict::refuted || unknown > 0) return;
   result.verdict = result.cases > 0 ? Verdict::proved : Verdict::vacuous;
   probe(sample.claims, result);
+  result.rounding = trials.run();
 }
 
 void test_cases(RuleProof& result, const VerifyOptions& options) {
   const std::vector<Claim> claims = sample_claims(*result.rule, kTestedCases, 0);
   Random random(0);
+  RoundingTrials trials(*result.rule);
   for (const Claim& claim : claims) {
     const Setting setting(claim, 0);
     bool ran = false;
@@ -124,11 +118,13 @@ void test_cases(RuleProof& result, const VerifyOptions& options) {
       }
     }
     result.cases += ran ? 1 : 0;
+    if (ran) trials.offer(claim);
   }
   result.tested = result.cases > 0;
   result.reason =
       result.tested ? result.rule->tested : "it is marked tested, but no case of it could be run";
   probe(claims, result);
+  result.rounding = trials.run();
 }
 
 }  // namespace
@@ -198,24 +194,24 @@ std::string describe_failure(const RuleProof& proof) {
     return fmt::format("case: {}\n{}", proof.failed_case,
                        describe(*proof.counterexample, proof.suggestion));
   }
-  if (proof.needs_fast_math()) {
+  if (!proof.hides.empty() && !proof.rule->fast_math) {
     return fmt::format("it gives a finite result for one that is not, when {}; mark it fast_math",
                        proof.hides);
   }
-  if (proof.verdict == Verdict::proved || proof.tested) return "";
+  if (!proof.spreads.empty() && !proof.rule->fast_math) {
+    return fmt::format(
+        "it loses a finite result when {}; ask for finite() of it, or mark the rule fast_math",
+        proof.spreads);
+  }
+  if (proof.verdict == Verdict::proved || proof.tested) return proof.rounding.loss;
   return proof.failed_case.empty() ? proof.reason
                                    : fmt::format("case: {}\n{}", proof.failed_case, proof.reason);
 }
 
 void require_proved(std::span<const rules::Rule> rules) {
   for (const RuleProof& proof : verify_rules(rules)) {
-    std::string failure =
+    const std::string failure =
         proof.tested ? "only a built-in rule may be marked tested" : describe_failure(proof);
-    if (failure.empty() && !proof.spreads.empty() && !proof.rule->fast_math) {
-      failure = fmt::format(
-          "it loses a finite result when {}; ask for finite() of it, or mark the rule fast_math",
-          proof.spreads);
-    }
     if (failure.empty()) continue;
     const bool is_refuted = proof.verdict == Verdict::refuted;
     const std::string_view fault =

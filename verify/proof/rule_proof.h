@@ -7,6 +7,7 @@
 
 #include "rules/language/rule.h"
 #include "verify/proof/prove.h"
+#include "verify/proof/rounding_trials.h"
 
 namespace onnxsat::verify {
 
@@ -24,12 +25,16 @@ struct RuleProof : Proof {
   // When it was seen to make a NaN or an infinity finite, and the reverse; else empty.
   std::string hides;
   std::string spreads;
+  RoundingReport rounding;
   double seconds = 0;
   // The queries on which the proof rests, if asked for.
   std::string smtlib;
 
-  // It hides a NaN or an infinity without being marked fast_math.
-  [[nodiscard]] bool needs_fast_math() const { return !hides.empty() && !rule->fast_math; }
+  // It is right over the reals and not on a machine: it loses accuracy, or it hides or spreads a
+  // NaN or an infinity without being marked fast_math.
+  [[nodiscard]] bool is_refused() const {
+    return !rounding.loss.empty() || (!rule->fast_math && !(hides.empty() && spreads.empty()));
+  }
 };
 
 struct VerifyOptions {
