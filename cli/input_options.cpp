@@ -9,7 +9,9 @@ void InputOptions::declare(Parser& parser) {
   parser.section("Typical inputs");
   parser.texts("--dim", "NAME=N", dims_,
                "The typical size of a dynamic dimension, which stays dynamic");
-  parser.text("--inputs", "FILE.npz", inputs_, "Real inputs, and with them the typical sizes");
+  parser.text(
+      "--inputs", "PATH", inputs_,
+      "Real inputs (.npz, .npy or a test_data_set folder), and with them the typical sizes");
 }
 
 verify::InputHints InputOptions::dims() const {

@@ -24,6 +24,7 @@ using tensor::ElementType;
 using tensor::Tensor;
 
 constexpr const char* kPlace = "ONNX Runtime";
+constexpr std::int64_t kManyNodes = 1000;
 
 // The runtime's message on one line, without the places in its own source.
 std::string plain_cause(std::string message) {
@@ -76,6 +77,15 @@ Ort::SessionOptions settings_for(const SessionOptions& options) {
     settings.DisableMemPattern();
   }
   return settings;
+}
+
+// Planning which tensors share memory takes time that is quadratic in the nodes, and is left out
+// for parallel execution. A graph on the CPU is still run as one sequence.
+void skip_memory_planning(Ort::SessionOptions& settings) {
+  settings.SetExecutionMode(ORT_PARALLEL);
+  // With one thread, the runtime would go back to its default.
+  settings.SetInterOpNumThreads(2);
+  settings.AddConfigEntry("session.inter_op.allow_spinning", "0");
 }
 
 // Tensors as the runtime's values, which share their data where they can.
@@ -158,6 +168,7 @@ class LoadedModel {
     } else if (!weights_.names.empty()) {
       settings.AddExternalInitializers(weights_.names, weights_.values);
     }
+    if (options.frugal && count_nodes(model.graph) > kManyNodes) skip_memory_planning(settings);
     session = Ort::Session(environment(), skeleton.bytes.data(), skeleton.bytes.size(), settings);
     output_names = session.GetOutputNames();
   }

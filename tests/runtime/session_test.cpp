@@ -110,6 +110,22 @@ TEST(Isolation, ReportsAnAnswerOrHowFarACrashCame) {
   EXPECT_EQ(crashed.progress, 7);
 }
 
+TEST(Isolation, PassesMessagesOnAndEndsWorkThatSpins) {
+  std::vector<std::string> heard;
+  const auto run = run_supervised(
+      [](const Supervisor& supervisor) {
+        supervisor.tell("one");
+        supervisor.tell("");
+        supervisor.allow(0.01);
+        while (supervisor.progress == 0) {
+        }
+        return std::string();
+      },
+      [&](std::string_view message) { heard.emplace_back(message); });
+  EXPECT_EQ(run.overrun, Overrun::allowance);
+  EXPECT_THAT(heard, testing::ElementsAre("one", ""));
+}
+
 TEST(Npz, ReadsBackWhatItWrites) {
   const fixtures::ScratchFolder folder;
   const NamedTensors tensors{{"a/b", counting(ElementType::float16, {2, 3})},
@@ -118,6 +134,8 @@ TEST(Npz, ReadsBackWhatItWrites) {
                              {"words", Tensor::from_strings({2}, {"", "größe"})}};
   write_npz(tensors, folder / "t.npz");
   EXPECT_TRUE(read_npz(folder / "t.npz") == tensors);
+  write_npz({}, folder / "none.npz");
+  EXPECT_TRUE(read_npz(folder / "none.npz").empty());
 }
 
 // From numpy.savez_compressed(f=asfortranarray(arange(6, dtype=">i2").reshape(2, 3)), u=["ö€"]).

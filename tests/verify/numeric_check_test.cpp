@@ -38,6 +38,8 @@ TEST(NumericCheck, AllowsRoundingButNotAThousandth) {
   const CheckResult result = check(head, "y = Div(x, a)", "y = Mul(x, b)");
   EXPECT_EQ(result.status, CheckStatus::passed);
   EXPECT_GT(result.max_abs_error, 0);
+  EXPECT_EQ(result.output, "y");
+  EXPECT_GT(result.tolerance, result.max_abs_error);
   EXPECT_THAT(verdict(head, "y = Div(x, a)", "y = Mul(x, c)"),
               StartsWith("failed: the output 'y' differs by"));
 }
@@ -52,8 +54,9 @@ TEST(NumericCheck, NamesTheFirstTensorThatDiffers) {
     before += step("Neg");
     after += step(i == 123 ? "Abs" : "Neg");
   }
-  EXPECT_THAT(verdict("(float[9] x) => (float[9] t199)", before, after),
-              HasSubstr("first tensor that differs is 't123' (from Neg)"));
+  const CheckResult result = check("(float[9] x) => (float[9] t199)", before, after);
+  EXPECT_THAT(result.message, HasSubstr("first tensor that differs is 't123' (from Neg)"));
+  EXPECT_EQ(result.first_difference, "t123");
 }
 
 TEST(NumericCheck, FindsWhatIsRightAtOneSizeOnly) {
@@ -126,12 +129,98 @@ TEST(NumericCheck, TriesADefaultBothWays) {
             CheckStatus::passed);
 }
 
-TEST(NumericCheck, LeavesRandomOutputsOut) {
-  const std::string body = "r = RandomNormalLike(x) y = Neg(x)";
-  const CheckResult result = check("(float[2] x) => (float[2] r, float[2] y)", body, body);
+TEST(NumericCheck, GivesBothModelsTheSameDraws) {
+  const std::string head = "(float[N, 9] x) => (float[N, 9] y)";
+  const std::string body = "a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b)";
+  EXPECT_EQ(verdict(head, body, "b = RandomNormalLike(x) a = RandomNormalLike(x) y = Sub(a, b)"),
+            "passed: ");
+  EXPECT_EQ(verdict(head, body, "d = RandomNormalLike(x) c = RandomNormalLike(x) y = Sub(c, d)"),
+            "passed: ");
+  EXPECT_THAT(verdict(head, body, "a = RandomNormalLike(x) y = Sub(a, a)"), StartsWith("failed"));
+}
+
+TEST(NumericCheck, SeedsWhatCannotReadATableOfDraws) {
+  const std::string head = "(float[N, 9] x) => (float[N, 9] y)";
+  const std::string start = "p = Sigmoid(x) kept = Bernoulli(p) ";
+  EXPECT_EQ(verdict(head, start + "y = Mul(x, kept)", start + "y = Mul(kept, x)"), "passed: ");
+  EXPECT_THAT(verdict(head, start + "y = Mul(x, kept)", start + "y = Mul(x, p)"),
+              StartsWith("failed"));
+}
+
+TEST(NumericCheck, LeavesOutWhatAFunctionDraws) {
+  const auto model = frontend::parse_model(R"(<ir_version: 8, opset_import: ["": 17, "my": 1]>
+    g (float[2] x) => (float[2] r, float[2] y) { r = my.Draw(x) y = Neg(x) }
+    <domain: "my", opset_import: ["": 17]> Draw (x) => (r) { r = RandomNormalLike(x) })");
+  const CheckResult result = check_numerically(model, model);
   EXPECT_EQ(result.status, CheckStatus::passed);
   EXPECT_THAT(result.notes, Contains("random outputs, not compared: 'r'"));
-  EXPECT_EQ(verdict("(float[2] x) => (float[2] r)", body, body), "skipped: every output is random");
+}
+
+TEST(NumericCheck, JudgesSmallProbabilitiesByTheirOwnScale) {
+  const std::string head =
+      "(float[40, 2] x) => (float[40, 2] y) <float one = {1}, int64[2] swap = {1, 0}>";
+  EXPECT_THAT(verdict(head, "y = Softmax(x)",
+                      "p = Softmax(x) q = Gather<axis = 1>(p, swap) y = Sub(one, q)"),
+              StartsWith("failed"));
+}
+
+TEST(NumericCheck, AllowsWhatTheFirstModelLosesItself) {
+  const std::string head = "(float[40] x) => (float[40] y) <float far = {1000}>";
+  EXPECT_EQ(verdict(head, "s = Add(x, far) t = Sub(s, far) y = Abs(t)", "y = Abs(x)"), "passed: ");
+  EXPECT_THAT(verdict(head, "y = Abs(x)", "s = Add(x, far) t = Sub(s, far) y = Abs(t)"),
+              StartsWith("failed"));
+}
+
+TEST(NumericCheck, FindsWhatShowsOnHardDataOnly) {
+  const std::string head =
+      "(float[8, 32] x) => (float[8, 32] y) <float a = {1e-7}, float b = {1e-6}>";
+  const auto standardized = [](const std::string& variance, const std::string& epsilon) {
+    return "m = ReduceMean<axes = [1]>(x) d = Sub(x, m) " + variance + " e = Add(v, " + epsilon +
+           ") s = Sqrt(e) y = Div(d, s)";
+  };
+  const std::string two_passes = "q = Mul(d, d) v = ReduceMean<axes = [1]>(q)";
+  const std::string one_pass =
+      "q = Mul(x, x) r = ReduceMean<axes = [1]>(q) n = Mul(m, m) v = Sub(r, n)";
+  EXPECT_THAT(verdict(head, standardized(two_passes, "a"), standardized(one_pass, "a")),
+              HasSubstr("a large mean"));
+  EXPECT_THAT(verdict(head, standardized(two_passes, "a"), standardized(two_passes, "b")),
+              HasSubstr("tiny values"));
+}
+
+TEST(NumericCheck, TakesTheUsersTolerance) {
+  const std::string head =
+      "(float[50] x) => (float[50] y) <float a = {3}, float b = {0.33333334}, float c = {0.333}>";
+  EXPECT_EQ(verdict(head, "y = Div(x, a)", "y = Mul(x, c)", {.tolerance = 0.01}), "passed: ");
+  EXPECT_THAT(verdict(head, "y = Div(x, a)", "y = Mul(x, b)", {.tolerance = 0}),
+              HasSubstr("(tolerance 0)"));
+}
+
+TEST(NumericCheck, TriesOnlyTheGivenInputsIfToldTo) {
+  const std::string head = "(float x, float z) => (float y)";
+  const auto two = tensor::Tensor::scalar(tensor::ElementType::float32, 2.0);
+  CheckOptions options{.hints = {.inputs = {{"x", two}}}};
+  EXPECT_THAT(check(head, "y = Add(x, z)", "y = Add(z, x)", options).notes,
+              ElementsAre("the given inputs lack 'z'; random values stand in"));
+  options.only_inputs = true;
+  EXPECT_THAT(verdict(head, "y = Add(x, z)", "y = Mul(x, z)", options),
+              testing::ContainsRegex("^skipped.*'z'"));
+  options.hints.inputs["z"] = two;
+  const CheckResult result = check(head, "y = Add(x, z)", "y = Mul(x, z)", options);
+  EXPECT_EQ(result.status, CheckStatus::passed);
+  EXPECT_EQ(result.trials, 1);
+}
+
+TEST(NumericCheck, ShowsProgressAndEndsAtItsTimeLimit) {
+  const std::string head = "(float[2] x) => (float[2] y) <bool on = {1}>";
+  std::vector<std::string> stages;
+  check(head, "y = Neg(x)", "y = Neg(x)",
+        {.progress = [&](const std::string& stage) { stages.push_back(stage); }});
+  EXPECT_THAT(stages, Contains(HasSubstr("the second model on input 2 of")));
+  const std::string endless =
+      "y = Loop(, on, x) <body = l (int64 i, bool c, float[2] v) => (bool c, float[2] w) { w = "
+      "Neg(v) }>";
+  EXPECT_THAT(verdict(head, endless, endless, {.time_limit = 0.1}),
+              StartsWith("skipped: the time limit"));
 }
 
 TEST(NumericCheck, ToleratesTippedRoundingsButNotWrongOnes) {

@@ -19,20 +19,25 @@ struct CheckOptions {
   // Compare only where the first model's result is finite, for rules that may hide a NaN.
   bool fast_math = false;
   std::uint64_t seed = 0;
-  // The share of its scale by which a float may differ, in place of the check's own judgement.
+  // In place of the check's own judgement, a float may differ by this share of the largest
+  // magnitude in its output, or of 1 if that is more.
   std::optional<double> tolerance;
   // No trials but the given inputs.
   bool only_inputs = false;
   // Told what the check is doing, in the calling process.
   std::function<void(const std::string&)> progress;
+  // In seconds by the clock. The check then ends with what is known.
+  std::optional<double> time_limit;
 };
 
-// How the note starts that says so.
+// How the notes start that say so.
+constexpr std::string_view kLacksInputs = "the given inputs lack ";
 constexpr std::string_view kRejectsInputs = "the first model rejects the given inputs: ";
 
 struct CheckResult {
   CheckStatus status = CheckStatus::skipped;
   // The largest difference between finite elements of any output, in the trials that counted.
+  // Those on hard data are left out, since their numbers are of another scale.
   double max_abs_error = 0;
   int trials = 0;
   // Trials that the first model rejected.
@@ -43,6 +48,9 @@ struct CheckResult {
   std::vector<std::string> notes;
   // If it failed: the first model's name for the first tensor that differs, where one is known.
   std::string first_difference;
+  // The output that has max_abs_error, and the tolerance of that element.
+  std::string output;
+  double tolerance = 0;
 };
 
 // Runs two models, in ONNX's spelling, on the same inputs and compares their outputs. Inputs are

@@ -99,17 +99,49 @@ bool is_padding(Padding padding, std::int64_t position, std::int64_t length) {
   return padding == Padding::all;
 }
 
-double draw_float(Floats kind, Random& random) {
+bool may_be_hard(const Input& input) {
+  return is_float(input.type.element) && !input.fallback && !input.use.steers_sizes &&
+         !is_mask(input);
+}
+
+// One number of a tensor whose rows are `length` long. `key` is the same throughout the tensor.
+double draw_float(Floats kind, ElementType element, std::int64_t position, std::int64_t length,
+                  std::uint64_t key, Random& random) {
+  // Sums of squares must fit the type.
+  const double large = element == ElementType::float16 ? 8 : 32;
   switch (kind) {
     case Floats::positive:
       return random.unit();
     case Floats::negative:
       return -random.unit();
     case Floats::large:
-      return 10 * random.normal();
+      return large * random.normal();
+    case Floats::shifted:
+      return (element == ElementType::float16 ? 20 : 1000) + random.normal();
+    case Floats::tiny:
+      return random.normal() / (large * large);
+    case Floats::flat_rows:
+      return large * Random(key + position / length).normal();
+    case Floats::flat_columns:
+      return large * Random(key + position % length).normal();
+    case Floats::zeros:
+      return 0;
     default:
       return random.normal();
   }
+}
+
+// A few numbers that steer sizes are likely factors, and many are features.
+double draw_mild_float(const Tensor::Sizes& sizes, Random& random) {
+  const bool is_few = std::ranges::all_of(sizes, [](std::int64_t size) { return size <= 4; });
+  return (is_few ? 1 : 0) + 0.1 * random.normal();
+}
+
+double count_in(const Input& input, const Plan& plan) {
+  double count = 1;
+  for (const std::int64_t size : sizes_of(input, plan))
+    count *= std::max(static_cast<double>(size), 1.0);
+  return count;
 }
 
 std::int64_t draw_integer(const Input& input, Integers kind, Random& random) {
@@ -172,14 +204,17 @@ Tensor draw(const Input& input, const Plan& plan, Random& random) {
   const bool all_ones = is_mask(input);
   const bool padded = plan.padding != Padding::none && may_be_padded(input) && !sizes.empty();
   const bool holds_tokens = input.use.is_index && !all_ones;
+  const std::uint64_t key = Random(random).next();
+  const std::int64_t length = sizes.empty() ? 1 : sizes.back();
   return tabulate(element, sizes, [&](std::int64_t position) -> Scalar {
     if (!choices.empty()) return choices[plan.choice % choices.size()];
-    if (padded && is_padding(plan.padding, position, sizes.back())) {
+    if (padded && is_padding(plan.padding, position, length)) {
       return holds_tokens ? input.use.compared_with.front() : 0.0;
     }
     if (all_ones || (padded && !holds_tokens)) return 1.0;
-    if (is_float(element)) return draw_float(plan.floats, random);
-    return draw_integer(input, plan.integers, random);
+    if (!is_float(element)) return draw_integer(input, plan.integers, random);
+    if (input.use.steers_sizes) return draw_mild_float(sizes, random);
+    return draw_float(plan.floats, element, position, length, key, random);
   });
 }
 
@@ -197,7 +232,8 @@ Tensor vary(const Tensor& fallback, const Plan& plan, Random& random) {
 }
 
 bool keeps(const Input& input, const Plan& plan) {
-  return plan.keeps_given && input.given &&
+  if (!input.given || plan.keeps_all_given) return input.given.has_value();
+  return plan.keeps_given && !(is_hard(plan.floats) && may_be_hard(input)) &&
          (input.fallback || input.given->sizes() == sizes_of(input, plan)) &&
          (plan.padding == Padding::none || !may_be_padded(input));
 }
@@ -274,14 +310,27 @@ bool has_padding(const std::vector<Input>& inputs) {
   return std::ranges::any_of(inputs, may_be_padded);
 }
 
+bool takes_hard_data(const std::vector<Input>& inputs) {
+  return std::ranges::any_of(inputs, may_be_hard);
+}
+
+bool is_given(const std::vector<Input>& inputs, const Plan& plan) {
+  return !plan.overrides_defaults && std::ranges::all_of(inputs, [&](const Input& input) {
+    return input.fallback || keeps(input, plan);
+  });
+}
+
+double growth(const std::vector<Input>& inputs, const Plan& from, const Plan& to) {
+  double most = inputs.empty() ? 1 : 0;
+  for (const Input& input : inputs)
+    most = std::max(most, count_in(input, to) / count_in(input, from));
+  return most;
+}
+
 double count_elements(const std::vector<Input>& inputs, const Plan& plan) {
   double total = 0;
   for (const Input& input : inputs) {
-    if (input.fallback || keeps(input, plan)) continue;
-    double count = 1;
-    for (const std::int64_t size : sizes_of(input, plan))
-      count *= std::max(static_cast<double>(size), 1.0);
-    total += count;
+    if (!input.fallback && !keeps(input, plan)) total += count_in(input, plan);
   }
   return total;
 }
@@ -316,11 +365,17 @@ std::string describe(const std::vector<Input>& inputs, const Plan& plan) {
   constexpr std::array kPaddings{"", "right padding", "left padding", "an all-zero mask"};
   if (plan.padding != Padding::none)
     details.emplace_back(kPaddings.at(static_cast<std::size_t>(plan.padding)));
+  constexpr std::array kHardData{"large values",  "a large mean",     "tiny values",
+                                 "constant rows", "constant columns", "all zeros"};
+  if (is_hard(plan.floats))
+    details.emplace_back(
+        kHardData.at(static_cast<int>(plan.floats) - static_cast<int>(Floats::large)));
   if (plan.overrides_defaults) details.emplace_back("the defaults overridden");
-  const bool is_given =
+  const bool has_given =
       std::ranges::any_of(inputs, [&](const Input& input) { return keeps(input, plan); });
-  return fmt::format("{} inputs{}{}", is_given ? "the given" : "random",
-                     details.empty() ? "" : " with ", fmt::join(details, ", "));
+  const char* given = is_given(inputs, plan) ? "the given" : "given and random";
+  return fmt::format("{} inputs{}{}", has_given ? given : "random", details.empty() ? "" : " with ",
+                     fmt::join(details, ", "));
 }
 
 }  // namespace onnxsat::verify

@@ -45,7 +45,19 @@ std::vector<Symbol> symbols_in(const std::vector<Input>& inputs);
 // Makes each total length, as of a decoder's mask, the sum of the past and the present one.
 void add_up_totals(const std::vector<Symbol>& symbols, Sizes& sizes);
 
-enum class Floats : std::uint8_t { normal, positive, negative, large };
+enum class Floats : std::uint8_t {
+  normal,
+  positive,
+  negative,
+  // Hard data.
+  large,
+  shifted,
+  tiny,
+  flat_rows,
+  flat_columns,
+  zeros
+};
+constexpr bool is_hard(Floats floats) { return floats >= Floats::large; }
 enum class Integers : std::uint8_t { positive, any_sign, ones, zeros };
 enum class Padding : std::uint8_t { none, right, left, all };
 
@@ -60,12 +72,20 @@ struct Plan {
   int rank = 2;
   // Whether to use the given inputs that have these sizes.
   bool keeps_given = false;
+  // Whether to use them all, even if two sizes of one name differ in them.
+  bool keeps_all_given = false;
   bool overrides_defaults = false;
 };
 
 // How many choices it takes to try every switch every way.
 int count_choices(const std::vector<Input>& inputs);
 bool has_padding(const std::vector<Input>& inputs);
+// Whether any input would hold hard data.
+bool takes_hard_data(const std::vector<Input>& inputs);
+// Whether every input that needs a value gets the given one.
+bool is_given(const std::vector<Input>& inputs, const Plan& plan);
+// How many times as large as in `from` the input that grows most is.
+double growth(const std::vector<Input>& inputs, const Plan& from, const Plan& to);
 // Of the inputs that are drawn. As a double, since it may be absurd.
 double count_elements(const std::vector<Input>& inputs, const Plan& plan);
 

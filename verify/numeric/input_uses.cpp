@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "tensor/bodies.h"
 
@@ -100,6 +101,28 @@ void trace(const Graph& graph, std::vector<Source> sources) {
   }
 }
 
+bool is_size_operand(const std::string& type, std::size_t position) {
+  if (type == "Range" || type == "ConstantOfShape") return true;
+  if (type == "Resize" || type == "Upsample") return position > 0;
+  if (type == "Loop") return position == 0;
+  return position == 1 && (type == "Expand" || type == "Tile" || type == "OneHot" || type == "Pad");
+}
+
+// By value: whether its elements reach an operand that sets a size.
+std::vector<bool> steering_values(const Graph& graph) {
+  std::vector<bool> steers(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (node.op.type == "Shape" || node.op.type == "Size") continue;
+    const bool passes_on = std::ranges::any_of(
+        node.outputs, [&](ValueId id) { return id != tensor::kAbsent && steers[index_of(id)]; });
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != tensor::kAbsent && (passes_on || is_size_operand(node.op.type, i)))
+        steers[index_of(node.inputs[i])] = true;
+    }
+  }
+  return steers;
+}
+
 }  // namespace
 
 std::vector<InputUse> find_input_uses(const Graph& graph) {
@@ -107,6 +130,9 @@ std::vector<InputUse> find_input_uses(const Graph& graph) {
   std::vector<Source> sources(graph.values.size());
   for (std::size_t i = 0; i < uses.size(); ++i) sources[index_of(graph.inputs[i])].input = &uses[i];
   trace(graph, std::move(sources));
+  const std::vector<bool> steers = steering_values(graph);
+  for (std::size_t i = 0; i < uses.size(); ++i)
+    uses[i].steers_sizes = steers[index_of(graph.inputs[i])];
   return uses;
 }
 

@@ -17,11 +17,11 @@ struct InputUse {
   std::optional<std::int64_t> index_bound;
   // The constants that it is compared with, in order of first use.
   std::vector<double> compared_with;
+  // Its values decide sizes, as a speaking rate does. A wild guess could take hours to run.
+  bool steers_sizes = false;
 };
 
 // In the order of the graph's inputs.
 std::vector<InputUse> find_input_uses(const tensor::Graph& graph);
-
-// The bodies that an attribute holds, if any.
 
 }  // namespace onnxsat::verify

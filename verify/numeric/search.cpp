@@ -34,6 +34,7 @@ bool TrialSearch::try_plan(Plan plan) {
   const double most = std::min(std::max(kModestElements, 4 * typical), kMostElements);
   if (count_elements(inputs_, plan) > most || ++attempts_ > kMostAttempts || !attempt_(plan))
     return false;
+  plan.keeps_all_given = false;
   accepted_.push_back(std::move(plan));
   return true;
 }
@@ -69,6 +70,10 @@ std::vector<Sizes> TrialSearch::fallback_sizes() const {
   }
   for (const std::int64_t size : {4, 1, 2, 3, 6, 8, 16}) add([&](const Symbol&) { return size; });
   return list;
+}
+
+bool TrialSearch::try_given() {
+  return try_plan({.sizes = typical_, .keeps_given = true, .keeps_all_given = true});
 }
 
 bool TrialSearch::find_first() {
@@ -205,6 +210,17 @@ void TrialSearch::find_others() {
     Plan plan = base;
     plan.choice = choice;
     if (choice != base.choice || was_given) try_sizes(plan, candidates);
+  }
+}
+
+void TrialSearch::find_hard() {
+  if (!takes_hard_data(inputs_)) return;
+  Plan plan = cheapest();
+  const Sizes sizes = plan.sizes;
+  for (const Floats floats : {Floats::large, Floats::shifted, Floats::tiny, Floats::flat_rows,
+                              Floats::flat_columns, Floats::zeros}) {
+    plan.floats = floats;
+    try_sizes(plan, {&sizes, 1});
   }
 }
 

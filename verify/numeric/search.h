@@ -19,10 +19,14 @@ class TrialSearch {
  public:
   TrialSearch(const std::vector<Input>& inputs, Sizes typical, Attempt attempt);
 
+  // The given inputs as they are, and one guess at the rest.
+  bool try_given();
   // As near to the typical sizes as can be. The others need this one to have succeeded.
   bool find_first();
   // Other sizes and other data, every switch every way, padding, and overridden defaults.
   void find_others();
+  // Large values, a large mean, tiny values, constant rows and columns, and zeros.
+  void find_hard();
   // Data of other signs and scales, for as long as `wanted` holds.
   void find_unusual(const std::function<bool()>& wanted);
 

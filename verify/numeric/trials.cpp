@@ -8,7 +8,7 @@
 #include "io/error.h"
 #include "io/wording.h"
 #include "runtime/isolation.h"
-#include "runtime/npz.h"
+#include "verify/numeric/runner.h"
 #include "verify/numeric/search.h"
 
 namespace onnxsat::verify {
@@ -35,13 +35,10 @@ void match(const Input& input, const tensor::Tensor& data, Sizes& sizes) {
   for (std::size_t axis = 0; fits && shape && axis < shape->size(); ++axis) {
     const tensor::Term size = (*shape)[axis];
     const std::int64_t actual = data.sizes()[axis];
-    if (size.kind() != tensor::TermKind::symbol) {
+    if (size.kind() == tensor::TermKind::symbol) {
+      sizes.emplace(size.name(), actual);
+    } else {
       fits = size == actual;
-    } else if (const auto earlier = sizes.emplace(size.name(), actual).first->second;
-               earlier != actual) {
-      throw Error("--inputs", fmt::format("the dimension '{}' is {} in '{}', but {} elsewhere",
-                                          io::printable(size.name()), actual,
-                                          io::printable(input.name), earlier));
     }
   }
   if (fits) return;
@@ -92,10 +89,6 @@ void apply_dims(const std::vector<Symbol>& symbols, const InputHints& hints, Siz
 
 }  // namespace
 
-runtime::NamedTensors read_inputs(const std::string& path, const tensor::Graph& /*graph*/) {
-  return runtime::read_npz(path);
-}
-
 TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints) {
   const std::vector<Input> inputs = describe_inputs(graph, hints.inputs);
   const std::vector<Symbol> symbols = symbols_in(inputs);
@@ -137,18 +130,21 @@ InputHints applicable_hints(const tensor::Graph& graph, InputHints hints) {
 runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints) {
   const Sizes typical = typical_sizes(model.graph, hints).sizes;
   const std::vector<Input> inputs = describe_inputs(model.graph, hints.inputs);
-  const runtime::SessionOptions once{
-      .optimization = runtime::Optimization::none, .frugal = true, .timeout_seconds = 60};
   runtime::NamedTensors tensors;
   std::string complaint;
+  int overruns = 0;
   TrialSearch search(inputs, typical, [&](const Plan& plan) {
     try {
       tensors = draw_inputs(inputs, plan, 0);
-      const runtime::IsolatedResult run =
-          runtime::run_isolated([&](std::atomic<int>& /*progress*/) {
-            runtime::Session(model, once).run_flattened(tensors);
+      if (overruns == kMostOverruns) return false;
+      const runtime::IsolatedResult run = runtime::run_supervised(
+          [&](const runtime::Supervisor& supervisor) {
+            Runner runner(model, supervisor);
+            runner.run(tensors, patience(model, tensors, is_given(inputs, plan)));
             return std::string();
-          });
+          },
+          {});
+      if (run.overrun != runtime::Overrun::none) ++overruns;
       if (!run.crash.empty()) throw Error("", run.crash);
       return true;
     } catch (const Error& error) {

@@ -20,7 +20,9 @@ struct InputHints {
   runtime::NamedTensors inputs;
 };
 
-// Reads --inputs for this graph. Throws Error.
+// Reads --inputs for this graph: an .npz, an .npy or a test_data_set folder. Arrays without names
+// go to its inputs in order, and float64 and int32 become the float32 and int64 that it takes.
+// Throws Error.
 runtime::NamedTensors read_inputs(const std::string& path, const tensor::Graph& graph);
 
 struct TypicalSizes {
