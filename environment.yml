@@ -19,7 +19,6 @@ dependencies:
   - nlohmann_json >=3.11,<4
   - fmt >=10
   - xxhash >=0.8
-  - zlib
   - libzip >=1.10
   # One major version, because each formats and warns a little differently.
   - clang-tools 22.*

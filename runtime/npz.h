@@ -9,6 +9,7 @@
 
 namespace onnxsat::runtime {
 
+// Also reads a lone .npy, as "arr_0": numpy.savez calls its first unnamed array so.
 NamedTensors read_npz(const std::string& path);
 // `name` is for messages.
 NamedTensors parse_npz(std::string_view bytes, const std::string& name);

@@ -1,11 +1,10 @@
 # One libFuzzer program for each *_fuzzer.cpp. `./dev fuzz` builds and runs them.
-find_package(ZLIB REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
 add_custom_target(fuzzers)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE onnxsat_optimizer onnxsat_extract ZLIB::ZLIB)
+  target_link_libraries(${name} PRIVATE onnxsat_optimizer onnxsat_extract)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   onnxsat_warnings(${name})
   add_dependencies(fuzzers ${name})
