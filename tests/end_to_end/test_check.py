@@ -86,6 +86,14 @@ def test_a_frozen_dimension_is_mentioned(check):
     assert check(b, a)["notes"] == ["only the first model fixes B=1"]
 
 
+def test_the_second_model_must_load_with_optimizations_if_the_first_does(check):
+    # The runtime's fusion of Relu and Clip throws on float64.
+    graph = "g (double[4] x) => (double[4] y) {{ r = {} y = Clip(r, low, high) }}"
+    sound, broken = (parse(graph.format(r), low=0.0, high=6.0) for r in ("Max(x, low)", "Relu(x)"))
+    assert "loads only the first model" in check(sound, broken)["message"]
+    assert check(broken, broken)["status"] == "passed"
+
+
 def test_a_kernel_that_spins_on_a_guessed_mask_is_stopped(check):
     past, present = "float16[batch_size, 2, past_seq_len, 16]", "float16[?, 2, ?, 16]"
     graph = f"""g (float16[batch_size, seq_len, 32] x,
