@@ -1,11 +1,13 @@
 #include "onnxsat/onnxsat.h"
 
 #include <cmath>
+#include <filesystem>
 #include <mutex>
 
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "io/file_guard.h"
 #include "optimizer/optimize.h"
 #include "optimizer/rule_set.h"
 #include "verify/numeric/check.h"
@@ -51,6 +53,9 @@ OptimizeResult optimize_file(const std::string& input, const std::string& output
   const std::scoped_lock lock(turn);
 
   validate(options);
+  const io::FileGuard guard;
+  std::error_code ignored;
+  if (std::filesystem::equivalent(input, output, ignored)) io::FileGuard::allow_replacing(output);
   io::check_writable(output);
   tensor::Model model = frontend::read_model(input);
   frontend::check_destination(model, output);

@@ -87,9 +87,4 @@ Optimization optimize(tensor::Model input, Options options) {
   }
 }
 
-std::string difference_message(const std::string& model, const std::string& difference) {
-  return fmt::format("{}: the result differs, so nothing was written: {}", io::printable(model),
-                     difference);
-}
-
 }  // namespace onnxsat::optimizer

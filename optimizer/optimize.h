@@ -63,7 +63,4 @@ class Optimization {
 // in the opset that was asked for.
 Optimization optimize(tensor::Model input, Options options);
 
-// The error for a result that failed the check.
-std::string difference_message(const std::string& model, const std::string& difference);
-
 }  // namespace onnxsat::optimizer

@@ -55,6 +55,13 @@ bool clamps(const tensor::Op& op, std::span<const Operand> operands) {
          (operands.size() > 1 || !op.attributes.empty());
 }
 
+// A Sigmoid or the like of noisy data is exact only at 0 and at its bounds, whatever the last bits.
+bool saturates(const tensor::Op& op, std::span<const Operand> operands) {
+  return tensor::traits_of(op).effect == Effect::curves && operands.size() == 1 &&
+         operands[0].contents.grain != Grain::exact &&
+         contents_of_result(op, operands, operands[0].element).range.is_bounded();
+}
+
 bool are_exact(std::span<const Operand> operands) {
   return std::ranges::all_of(operands,
                              [](const Operand& x) { return x.contents.grain == Grain::exact; });
@@ -86,6 +93,7 @@ Demand demand_on_operand(const tensor::Op& op, std::span<const Operand> operands
     return at_step(demand);
   }
   if (effect == Effect::overwrites) demand.needs |= Demand::kNonFinite;
+  if (demand.has(Demand::kBits) && saturates(op, operands)) demand.needs &= ~Demand::kBits;
   if (clamps(op, operands)) demand.needs |= Demand::kInfinities;
   if (scrambles(effect, operands, position)) {
     // The infinities that an earlier sum spreads meet here with both signs, and are NaN already.
