@@ -35,7 +35,7 @@ def dumped_egraphs() -> Iterable[bytes]:
 
 
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
-    "model_bytes": lambda: (generate(seed).SerializeToString() for seed in range(100)),
+    "model_bytes": lambda: (generate(seed).model.SerializeToString() for seed in range(100)),
     "model_text": lambda: files("examples/**/*.onnxtxt", "tests/**/*.onnxtxt"),
     "npz": lambda: files("tests/**/*.npz"),
     "rules": single_rules,

@@ -28,10 +28,18 @@ ort.set_default_logger_severity(4)
 class Session:
     """A loaded model. By default the runtime's own rewrites are off, so it runs as written."""
 
-    def __init__(self, model: Path | onnx.ModelProto, level: str = "none", threads: int = 1):
+    def __init__(
+        self,
+        model: Path | onnx.ModelProto,
+        level: str = "none",
+        threads: int = 1,
+        *,
+        reuse_buffers: bool = True,
+    ):
         options = ort.SessionOptions()
         options.graph_optimization_level = LEVELS[level]
         options.intra_op_num_threads = threads
+        options.enable_mem_reuse = reuse_buffers
         options.log_severity_level = 4
         # An idle session's spinning workers would steal cores from the one being timed.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -12,10 +12,10 @@ SHARED = ROOT.parent / "shared"
 PROGRAM = Path(os.environ.get("ONNXSAT_PROGRAM", ROOT / "build" / "bin" / "onnxsat"))
 
 
-def onnxsat(*arguments: str | Path, seconds: float = 30) -> str:
-    """Run the program, which must succeed in time, and return its standard output."""
+def run_program(*arguments: str | Path, seconds: float = 30) -> subprocess.CompletedProcess[str]:
+    """Run the program, which must end in time."""
     try:
-        done = subprocess.run(
+        return subprocess.run(
             [PROGRAM, *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -25,5 +25,10 @@ def onnxsat(*arguments: str | Path, seconds: float = 30) -> str:
         )
     except subprocess.TimeoutExpired:
         raise Failure(f"onnxsat ran for more than {seconds} s") from None
+
+
+def onnxsat(*arguments: str | Path, seconds: float = 30) -> str:
+    """Run the program, which must succeed in time, and return its standard output."""
+    done = run_program(*arguments, seconds=seconds)
     require(done.returncode == 0, f"onnxsat exited with status {done.returncode}: {done.stderr}")
     return done.stdout

@@ -1,6 +1,6 @@
-"""Optimize seeded random models on each target in turn, and compare them in ONNX Runtime.
+"""Optimize seeded random models on each target in turn, and judge the results against float64.
 
-A seed decides the model, its inputs and its target: `--first SEED --count 1` repeats a failure.
+A seed decides the model, its inputs and its options: `--first SEED --count 1` repeats a failure.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from bench.program import ROOT
-from bench.random_models.campaign import run_campaign
+from bench.random_models.campaign import run_campaign, summary
 
 
 def main() -> int:
@@ -20,15 +20,20 @@ def main() -> int:
     parser.add_argument(
         "--failures", type=Path, default=ROOT / "build" / "random_models", metavar="FOLDER"
     )
+    parser.add_argument(
+        "--check", action="store_true", help="run the program's check, which must find nothing"
+    )
     args = parser.parse_args()
-    counts = {"passed": 0, "failed": 0, "skipped": 0}
-    seeds = range(args.first, args.first + args.count)
-    for verdict in run_campaign(seeds, args.failures, args.jobs):
-        counts[verdict.status] += 1
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the workers, which have a core each.
+    seeds, verdicts = range(args.first, args.first + args.count), []
+    for verdict in run_campaign(seeds, args.failures, args.jobs, check=args.check):
+        verdicts.append(verdict)
         if verdict.explanation:
             print(verdict.explanation, flush=True)
-    print("random_models:", ", ".join(f"{count} {status}" for status, count in counts.items()))
-    return 0 if counts["passed"] and not counts["failed"] else 1
+    for line in summary(verdicts):
+        print("random_models:", line)
+    statuses = {verdict.status for verdict in verdicts}
+    return 0 if "passed" in statuses and "failed" not in statuses else 1
 
 
 if __name__ == "__main__":

@@ -97,7 +97,6 @@ def power(b: Builder, x: Tensor) -> Tensor:
 
 @pattern(NUMBERS, range(7), when=lambda b, x: x in b.inputs, weight=2)
 def cast_chain(b: Builder, x: Tensor) -> Tensor:
-    """Only on inputs: after any arithmetic, rounding could land on the other side of a step."""
     through = cast(b, x, b.choose(["float64", "float32", "int32", "int64", "bool"]))
     return cast(b, through, b.choose([x.dtype, "float32"]))
 
@@ -170,7 +169,7 @@ def swish(b: Builder, x: Tensor) -> Tensor:
 
 @pattern(["float32"], static=[-1], when=lambda b, x: x.size(-1) >= 3, weight=2)
 def layer_normalization(b: Builder, x: Tensor) -> Tensor:
-    epsilon, centred = b.choose([1e-3, 1e-2]), b.chance(0.6)
+    epsilon, centred = b.choose([1e-12, 1e-5, 1e-5, 1e-3, 1e-2]), b.chance(0.6)
     if b.opset >= (17 if centred else 23) and b.chance(0.5):
         weights = [b.weight(x.dtype, [x.size(-1)]) for _ in range(1 + centred)]
         op = "LayerNormalization" if centred else "RMSNormalization"

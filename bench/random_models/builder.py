@@ -1,12 +1,14 @@
 """A graph under construction, with the random choices that any pattern makes.
 
 A dimension is a size, an input's symbol, or a formula such as "(H+2)". Equal dimensions have
-equal sizes, and a dynamic one is at least 1.
+equal sizes. Patterns may take a dynamic one to be at least 1: a trial that makes it 0 counts only
+if the model runs. A symbol with a prime, such as "T'", has a size of its own but is declared as
+"T", the way exporters reuse names.
 """
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,8 +23,9 @@ from bench.inference import Array
 T = TypeVar("T")
 Dim = int | str
 Shape = tuple[Dim, ...]
+Sampler = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
-SYMBOLS = ("N", "T", "H", "W")
+SYMBOLS = ("N", "T", "H", "W", "P")
 FLOATS = ("float16", "float32", "float64")
 
 
@@ -59,8 +62,15 @@ class Tensor:
         return tuple(shape)
 
     def info(self) -> onnx.ValueInfoProto:
-        dims = [dim if isinstance(dim, int) or dim in SYMBOLS else None for dim in self.shape]
+        dims = [declared(dim) for dim in self.shape]
         return helper.make_tensor_value_info(self.name, element_type(self.dtype), dims)
+
+
+def declared(dim: Dim) -> Dim | None:
+    if isinstance(dim, int):
+        return dim
+    name = dim.rstrip("'")
+    return name if name in SYMBOLS else None
 
 
 def element_type(dtype: str) -> int:
@@ -89,11 +99,15 @@ class Builder:
         # a pattern with other weights.
         self.structure = random.Random(seed)
         self.values = np.random.default_rng(seed)
-        self.opset = self.integer(7, 23)
+        self.opset = 23 if self.chance(0.08) else self.integer(7, 23)  # Attention needs 23.
         self.inputs: list[Tensor] = []
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: list[onnx.TensorProto] = []
+        self.functions: list[onnx.FunctionProto] = []
+        self.hard_data: dict[str, Sampler] = {}  # What tries a pattern on one of its inputs.
+        self.valid_data: dict[str, Sampler] = {}  # For inputs that cannot take any values.
         self.computed: list[Tensor] = []  # Every result in the current scope.
+        self.takes_empty_inputs = True
         self.depth = 0
         self._count = 0
         self._weights: dict[tuple[object, ...], Tensor] = {}
@@ -119,6 +133,19 @@ class Builder:
     def fresh(self, dtype: str, shape: Sequence[Dim]) -> Tensor:
         self._count += 1
         return Tensor(f"t{self._count}", dtype, tuple(shape))
+
+    def unknown_dim(self) -> Dim:
+        self._count += 1
+        return f"?{self._count}"
+
+    def source(self, x: Tensor, data: Sampler) -> Tensor:
+        """An input like `x` that gets this data in some trials, or else `x` itself."""
+        if x not in self.inputs:
+            if None in map(declared, x.shape) or self.chance(0.25):
+                return x
+            x = self.input(x.dtype, x.shape)
+        self.hard_data[x.name] = data
+        return x
 
     def input(self, dtype: str, shape: Sequence[Dim]) -> Tensor:
         self.inputs.append(self.fresh(dtype, shape))
@@ -175,6 +202,10 @@ class Builder:
         """A node with one result, by default of its first operand's type and shape."""
         result = self.fresh(dtype or first.dtype, first.shape if shape is None else shape)
         return self.node(op, [first, *others], [result], **attributes)[0]
+
+    def hide_since(self, count: int) -> None:
+        """Keep other patterns from building on all but the first `count` results."""
+        del self.computed[count:]
 
     @contextmanager
     def scope(self) -> Iterator[list[onnx.NodeProto]]:

@@ -1,131 +1,181 @@
-"""Optimizing random models without the program's own check, and comparing them in ONNX Runtime."""
+"""Optimizing random models, and holding each result to what a user may rely on."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from queue import SimpleQueue
+from typing import Any, Literal
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
-from bench.inference import Array, Feeds, Session, inputs_path, relative_error
-from bench.isolation import failure_of
-from bench.judge import Failure, check_interface, load_valid, one_line, require
-from bench.program import onnxsat
-from bench.random_models.generate import generate, trials
+from bench.inference import Array, Session, inputs_path
+from bench.judge import Failure, check_interface, declared_dims, load_valid, one_line, require
+from bench.program import run_program
+from bench.random_models.comparison import Comparison
+from bench.random_models.generate import Case, generate
+from bench.random_models.worker import Crash, Worker
 
-SETTINGS = (
-    ["--target", "ort-cpu"],
-    ["--target", "generic"],
-    ["--target", "gpu"],
-    ["--target", "npu"],
-    ["--target", "ort-cpu", "--runtime-ops"],
-)
-# Relative to an output's largest value, or to 1.
-FLOORS = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
-NOISE_RUNS = 4
-NOISE_MARGIN = 32
+SOURCE, RESULT = "in.onnx", "out.onnx"
 
 
-Run = tuple[Feeds, list[Array]]
-
-
-class NoReference(Failure):
-    """There is nothing to compare with: ONNX Runtime trips over a few valid chains of Casts."""
-
-
-class Verdict(NamedTuple):
-    status: Literal["passed", "failed", "skipped"]
+@dataclass
+class Verdict:
+    # Refused: `--opset` named what prevents it. Skipped: the runtime cannot run the original.
+    status: Literal["passed", "failed", "refused", "skipped"] = "passed"
     explanation: str = ""
+    rules: tuple[str, ...] = ()
+    check: str = ""
+    fallbacks: int = 0
 
 
-def flags_for(seed: int) -> list[str]:
-    return SETTINGS[seed % len(SETTINGS)]
+def as_written(model: onnx.ModelProto) -> Session:
+    # The runtime shares buffers by names and inferred sizes. Where those are wrong, it is luck in
+    # the order of the nodes whether a model runs.
+    return Session(model, reuse_buffers=False)
 
 
-def rounding_spread(model: onnx.ModelProto, feeds: Feeds, index: int) -> float:
-    """How far an output moves when the inputs and weights change in their last bits."""
-    rng = np.random.default_rng(0)
-
-    def disturb(x: Array) -> Array:
-        if x.dtype.kind != "f":
-            return x
-        return np.asarray(x + np.spacing(x) * rng.integers(-2, 3, x.shape), x.dtype)
-
-    def disturbed_run() -> list[Array]:
-        # Noise in the inputs alone is lost where a large shift is added to them.
-        copy = onnx.ModelProto.FromString(model.SerializeToString())
-        for weight in copy.graph.initializer:
-            values = numpy_helper.to_array(weight)
-            if np.any(values != np.round(values)):  # Whole numbers may be exponents or scales.
-                weight.CopyFrom(numpy_helper.from_array(disturb(values), weight.name))
-        return Session(copy).run({name: disturb(x) for name, x in feeds.items()})
-
-    want = Session(model).run(feeds)[index]
-    errors = [relative_error(want, disturbed_run()[index], 1) for _ in range(NOISE_RUNS)]
-    return max((error for error in errors if np.isfinite(error)), default=0.0)
+def original_outputs(case: Case) -> dict[str, list[Array]]:
+    """For each trial on which the original runs; there must be one."""
+    session, outputs, refusal = as_written(case.model), {}, Failure()
+    for name, feeds in case.trials.items():
+        try:
+            outputs[name] = session.run(feeds)
+        except Failure as failure:
+            refusal = failure
+    if not outputs:
+        raise refusal
+    return outputs
 
 
-def reference_runs(model: onnx.ModelProto, seed: int) -> list[Run]:
+def loads_by_default(model: onnx.ModelProto) -> bool:
+    with suppress(Failure):
+        return bool(Session(model, "all"))
+    return False
+
+
+def check_new_sizes(before: onnx.ModelProto, after: onnx.ModelProto, outputs: list[Array]) -> None:
+    """An output's dimension may gain a size, but only its true one."""
+    for old, new, array in zip(before.graph.output, after.graph.output, outputs, strict=True):
+        dims = zip(declared_dims(old), declared_dims(new), array.shape, strict=False)
+        true = all(b in (a, size) or not isinstance(b, int) for a, b, size in dims)
+        require(true, f"output {new.name} is declared {declared_dims(new)}, but is {array.shape}")
+
+
+def judge_result(case: Case, wanted: dict[str, list[Array]], folder: Path) -> None:
+    """Raise a Failure if the result is wrong, and leave the inputs that show it in the folder."""
+    after = load_valid(folder / RESULT)
+    check_interface(case.model, after, {info.name for info in case.model.graph.input})
+    session, comparison = as_written(after), Comparison(case.model)
+    for name, want in wanted.items():
+        feeds = case.trials[name]
+        try:
+            comparison.require_agreement(feeds, want, session.run(feeds))
+        except Failure as failure:
+            np.savez(inputs_path(folder / SOURCE), allow_pickle=False, **feeds)
+            raise Failure(f"in the trial '{name}', {failure}") from failure
+        check_new_sizes(case.model, after, want)
     try:
-        original = Session(model)
-        runs = [(feeds, original.run(feeds)) for feeds in trials(model, seed)]
+        Session(after, "all")
     except Failure as failure:
-        raise NoReference(failure) from failure
-    finite = [run for run in runs if all(np.isfinite(output).all() for output in run[1])]
-    if not finite:
-        raise NoReference("the model overflows on every trial")
-    return finite
+        require(not loads_by_default(case.model), f"in a default session, {failure}")
 
 
-def compare(before: onnx.ModelProto, after: onnx.ModelProto, seed: int, feeds_file: Path) -> None:
-    """Raise a Failure if the results differ, leaving the inputs that show it in `feeds_file`."""
-    runs = reference_runs(before, seed)
-    optimized = Session(after)
-    for feeds, wanted in runs:
-        np.savez(feeds_file, allow_pickle=False, **feeds)
-        for index, (want, got) in enumerate(zip(wanted, optimized.run(feeds), strict=True)):
-            error = relative_error(want, got, 1)
-            require(
-                error <= FLOORS.get(want.dtype.name, 0)
-                or error <= NOISE_MARGIN * rounding_spread(before, feeds, index),
-                f"output {before.graph.output[index].name} differs by {error:.2g} of its scale; "
-                f"{want.dtype}{list(want.shape)} before, {got.dtype}{list(got.shape)} after",
-            )
+def judge_check(report: dict[str, Any], verdict: Verdict) -> None:
+    """The program's own check must have had nothing to object to."""
+    verdict.check = report["check"]["status"]
+    if verdict.check == "failed":
+        raise Failure(f"the check failed: {report['check']['message']}")
+    require("fallbacks" in report, "the program does not report its fall-backs")
+    verdict.fallbacks = len(report["fallbacks"])
+    require(not verdict.fallbacks, f"it fell back: {report['fallbacks']}")
 
 
-def judge_seed(seed: int, folder: Path) -> None:
-    source, result = folder / "in.onnx", folder / "out.onnx"
-    before = generate(seed)
-    onnx.save(before, source)
-    onnxsat("optimize", source, result, "--no-check", *flags_for(seed))
-    after = load_valid(result)
-    check_interface(before, after)
-    compare(before, after, seed, inputs_path(source))
+def judge_seed(seed: int, folder: Path, check: bool) -> Verdict:
+    case = generate(seed)
+    try:
+        wanted = original_outputs(case)
+    except Failure as failure:
+        return Verdict("skipped", one_line(failure))
+    onnx.save(case.model, folder / SOURCE)
+    flags, verdict = case.flags + ["--no-check"] * (not check), Verdict()
+    try:
+        done = run_program("optimize", folder / SOURCE, folder / RESULT, "--json", "-", *flags)
+        if done.returncode == 2 and "--opset" in flags and "opset" in done.stderr:
+            return Verdict("refused")
+        if done.returncode in (0, 1) and done.stdout:
+            report = json.loads(done.stdout)
+            verdict.rules = tuple(report["rules_used"])
+            if check:
+                judge_check(report, verdict)
+        require(
+            done.returncode == 0, f"onnxsat exited with status {done.returncode}: {done.stderr}"
+        )
+        judge_result(case, wanted, folder)
+    except Failure as failure:
+        verdict.status = "failed"
+        verdict.explanation = f"{one_line(failure)} [{' '.join(flags)}; {' '.join(verdict.rules)}]"
+    return verdict
 
 
-def try_seed(seed: int, failures: Path) -> Verdict:
-    with tempfile.TemporaryDirectory() as folder:
-        failure = failure_of(partial(judge_seed, seed, Path(folder)))
-        if failure is None:
-            return Verdict("passed")
-        if isinstance(failure, NoReference):
-            return Verdict("skipped", f"seed {seed} skipped: {one_line(failure)}")
-        kept = failures / f"seed_{seed}"
-        shutil.rmtree(kept, ignore_errors=True)
-        shutil.copytree(folder, kept)
-    flags = " ".join(flags_for(seed))
-    return Verdict("failed", f"seed {seed} failed ({flags}), kept in {kept}: {one_line(failure)}")
+def try_seed(seed: int, worker: Worker, failures: Path, check: bool) -> Verdict:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        try:
+            verdict = worker.call(partial(judge_seed, seed, folder, check))
+        except Failure as failure:
+            # The original is saved once it has run.
+            blameless = isinstance(failure, Crash) and not (folder / SOURCE).exists()
+            verdict = Verdict("skipped" if blameless else "failed", one_line(failure))
+        if verdict.status == "failed":
+            kept = failures / f"seed_{seed}"
+            shutil.rmtree(kept, ignore_errors=True)
+            shutil.copytree(folder, kept)
+            verdict.explanation = f"seed {seed} failed, kept in {kept}: {verdict.explanation}"
+        elif verdict.status == "skipped":
+            verdict.explanation = f"seed {seed} skipped: {verdict.explanation}"
+    return verdict
 
 
-def run_campaign(seeds: Sequence[int], failures: Path, jobs: int) -> Iterator[Verdict]:
+def run_campaign(
+    seeds: Sequence[int], failures: Path, jobs: int, *, check: bool = False
+) -> Iterator[Verdict]:
     """Judge the seeds. The files of each that fails are kept in a folder under `failures`."""
+    idle: SimpleQueue[Worker] = SimpleQueue()
+    for _ in range(jobs):
+        idle.put(Worker())
+
+    def on_idle_worker(seed: int) -> Verdict:
+        worker = idle.get()
+        try:
+            return try_seed(seed, worker, failures, check)
+        finally:
+            idle.put(worker)
+
     pool = ThreadPoolExecutor(jobs)
     try:
-        yield from pool.map(partial(try_seed, failures=failures), seeds)
+        yield from pool.map(on_idle_worker, seeds)
     finally:
         pool.shutdown(cancel_futures=True)
+        while not idle.empty():
+            idle.get().close()
+
+
+def summary(verdicts: Sequence[Verdict]) -> list[str]:
+    def tally(found: list[str], kinds: Sequence[str]) -> str:
+        return ", ".join(f"{found.count(kind)} {kind}" for kind in kinds)
+
+    statuses = tally([v.status for v in verdicts], ["passed", "failed", "skipped", "refused"])
+    fired = sum(any(rule.startswith("winograd") for rule in v.rules) for v in verdicts)
+    lines = [f"{statuses} by --opset", f"Winograd fired in {fired}"]
+    if checks := [v.check for v in verdicts if v.check]:
+        fallbacks = sum(v.fallbacks for v in verdicts)
+        lines.append(f"the check: {tally(checks, sorted({'passed', 'failed', *checks}))}")
+        lines.append(f"{fallbacks} fall-backs")
+    return lines

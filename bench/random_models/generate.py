@@ -1,25 +1,45 @@
 """A whole random model and data to run it on, both decided by a seed."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
 import onnx
 from onnx import helper
 
-from bench.inference import Array, Feeds
-from bench.judge import declared_dims, walk
+from bench.inference import Feeds
+from bench.judge import walk
 
 # Importing a module registers its patterns.
-from bench.random_models import algebra, control_flow, convolution, dense, layout  # noqa: F401
-from bench.random_models.builder import SYMBOLS, Builder, Dim, Tensor
+from bench.random_models import (  # noqa: F401
+    accuracy,
+    algebra,
+    control_flow,
+    convolution,
+    dense,
+    guards,
+    layout,
+    sizes,
+    steps,
+)
+from bench.random_models.builder import Builder, Dim, Tensor
+from bench.random_models.data import trials
 from bench.random_models.pattern import extend_randomly
+from bench.random_models.winograd import wide_convolution
 
 MAX_ELEMENTS = 8192
-TRIALS = 3
+TARGETS = (["ort-cpu"], ["generic"], ["gpu"], ["npu"], ["ort-cpu", "--runtime-ops"])
+# One seed in so many. The first is a multiple of len(TARGETS), so those seeds have ort-cpu.
+WIDE_EVERY = 40
+CONVERTED_EVERY = 7
+
+
+class Case(NamedTuple):
+    model: onnx.ModelProto
+    trials: dict[str, Feeds]
+    flags: list[str]
 
 
 def first_input(b: Builder) -> Tensor:
-    dtype = b.choose(["float32"] * 15 + ["float16", "float16", "float64", "int32", "int64"])
+    dtype = b.choose(["float32"] * 14 + ["float16", "float64"] * 2 + ["int32", "int64"])
     # Equal sizes hide a mixed-up axis from shape checks, so they are common.
     side = b.integer(3, 8)
 
@@ -44,36 +64,39 @@ def grow(b: Builder, x: Tensor) -> list[Tensor]:
     return [end for end in ends if end in b.computed] or [b.op("Identity", x)]
 
 
-def generate(seed: int) -> onnx.ModelProto:
-    b = Builder(seed)
-    ends = grow(b, first_input(b))
+def assemble(b: Builder, end: Tensor, title: str) -> onnx.ModelProto:
     read = {name for node in walk(b.nodes) for name in node.input}
     # Most loose ends are outputs and the rest dead code; a few intermediates are outputs too.
-    outputs = [ends[-1]]
+    outputs = [end]
     outputs += [t for t in b.computed if b.chance(0.03 if t.name in read else 0.7)]
     graph = helper.make_graph(
         b.nodes,
-        f"seed_{seed}",
+        title,
         [tensor.info() for tensor in b.inputs],
         [tensor.info() for tensor in dict.fromkeys(outputs)],
         b.initializers,
     )
     opsets = [helper.make_opsetid("", b.opset)]
-    ir_version = max(4, helper.find_min_ir_version_for(opsets))
-    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
+    ir_version = max(8 if b.functions else 4, helper.find_min_ir_version_for(opsets))
+    if b.functions:
+        opsets.append(helper.make_opsetid(control_flow.LOCAL_DOMAIN, 1))
+    return helper.make_model(
+        graph, opset_imports=opsets, ir_version=ir_version, functions=b.functions
+    )
 
 
-def trials(model: onnx.ModelProto, seed: int) -> Iterator[Feeds]:
-    """Inputs at several sizes: all ones first, which is where broadcasting changes its meaning."""
-    rng = np.random.default_rng([seed, 1])
-    for trial in range(TRIALS):
-        sizes = {symbol: int(rng.integers(2, 8)) if trial else 1 for symbol in SYMBOLS}
-        feeds: Feeds = {}
-        for info in model.graph.input:
-            shape = [sizes[d] if isinstance(d, str) else d or 0 for d in declared_dims(info)]
-            dtype = helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-            values: Array = np.asarray(rng.standard_normal(shape))
-            if dtype.kind == "b":
-                values = (values > 0) if shape else np.asarray(trial % 2)
-            feeds[info.name] = np.asarray(values * (4 if dtype.kind == "i" else 1)).astype(dtype)
-        yield feeds
+def flags_for(b: Builder, seed: int) -> list[str]:
+    flags = ["--target", *TARGETS[seed % len(TARGETS)]]
+    if seed % WIDE_EVERY == 0:
+        return [*flags, "--max-growth", "6"]
+    if seed % CONVERTED_EVERY == 0:
+        return [*flags, "--opset", str(b.choose([10, 13, 19, 23, b.integer(7, 23)]))]
+    return flags
+
+
+def generate(seed: int) -> Case:
+    b = Builder(seed)
+    if seed % CONVERTED_EVERY == 0 and b.chance(0.5):
+        b.opset = b.choose([10, 11, 18])  # Many operators change after 10 and after 18.
+    ends = [wide_convolution(b)] if seed % WIDE_EVERY == 0 else grow(b, first_input(b))
+    return Case(assemble(b, ends[-1], f"seed_{seed}"), trials(b), flags_for(b, seed))

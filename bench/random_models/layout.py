@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.random_models import operators as ops
 from bench.random_models.algebra import activation, affine
-from bench.random_models.builder import Builder, Tensor, product
+from bench.random_models.builder import FLOATS, Builder, Tensor, product
 from bench.random_models.operators import END
 from bench.random_models.pattern import NUMBERS, pattern
 
@@ -130,6 +130,12 @@ def split_then_concat(b: Builder, x: Tensor) -> Tensor:
     if b.chance(0.3):
         parts = [b.choose(parts) for _ in parts]
     return ops.concat(b, parts, axis)
+
+
+@pattern(FLOATS)
+def padded(b: Builder, x: Tensor) -> Tensor:
+    pads = [b.choose([0, 0, 1, 2]) for _ in range(2 * x.rank)]
+    return ops.pad(b, x, pads, "constant", b.choose([0, 0, 1.5]))
 
 
 @pattern(NUMBERS)

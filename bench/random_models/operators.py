@@ -94,6 +94,8 @@ def squeeze(b: Builder, x: Tensor, axis: int) -> Tensor:
 def reduce(b: Builder, op: str, x: Tensor, axes: Sequence[int], *, keep: bool = True) -> Tensor:
     shape = [1 if i in axes else dim for i, dim in enumerate(x.shape) if keep or i not in axes]
     spelled = [b.spell_axis(axis, x.rank) for axis in axes]
+    if min(spelled) < 0:
+        b.takes_empty_inputs = False  # On those, the runtime ignores a negative axis.
     if b.opset < (13 if op == "ReduceSum" else 18):
         return b.op(op, x, shape=shape, axes=spelled, keepdims=int(keep))
     return b.op(op, x, b.constant(spelled), shape=shape, keepdims=int(keep))
