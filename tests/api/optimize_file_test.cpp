@@ -45,5 +45,17 @@ TEST(OptimizeFile, ThrowsForBadInputAndWritesNothing) {
   EXPECT_FALSE(std::filesystem::exists(out));
 }
 
+TEST(OptimizeFile, ReplacesItsModelButNoOtherFileThatItReads) {
+  const fixtures::ScratchFolder folder;
+  const std::string model = folder / "model.onnx";
+  const std::string profile = folder / "target.json";
+  std::filesystem::copy_file("cost/profiles/generic.json", profile);
+  optimize_file(kExample, model, {.check = false});
+  EXPECT_NO_THROW(optimize_file(model, model, {.check = false}));
+  EXPECT_THROW(optimize_file(model, profile, {.target = profile}), std::runtime_error);
+  EXPECT_EQ(std::filesystem::file_size(profile),
+            std::filesystem::file_size("cost/profiles/generic.json"));
+}
+
 }  // namespace
 }  // namespace onnxsat
