@@ -340,6 +340,7 @@ std::optional<Replacement> Attempt::build() && {
   for (std::size_t i = 0; i < site_.size(); ++i) {
     if (variant_.steps[i].definition != nullptr) replacement.matched.push_back(site_[i]);
   }
+  if (may_show_wrapping(variant_, replacement.graph)) return std::nullopt;
   replacement.forgoes = forgoes_;
   if (!rounds_alike(variant_, replacement.graph)) {
     const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);

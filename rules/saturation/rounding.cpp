@@ -31,6 +31,26 @@ bool rounds_alike(const Variant& left, const tensor::Graph& right) {
   return true;
 }
 
+bool may_show_wrapping(const Variant& left, const tensor::Graph& right) {
+  using enum tensor::Effect;
+  bool wraps = false;
+  bool shows = false;
+  const auto note = [&](const tensor::Traits& traits, std::size_t operand) {
+    if (!is_integer(right.values[operand].type.element)) return;
+    const bool is_ring =
+        traits.effect == adds || traits.effect == multiplies || traits.effect == weighs;
+    wraps |= is_ring;
+    shows |= !is_ring && traits.effect > overwrites;
+  };
+  for (const Step& step : left.steps) {
+    if (!step.operands.empty()) note(step.definition->traits, step.operands[0]);
+  }
+  for (const tensor::Node& node : right.nodes) {
+    if (!node.inputs.empty()) note(traits_of(node.op), index_of(node.inputs[0]));
+  }
+  return wraps && shows;
+}
+
 std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right) {
   const auto readers = consumers(right);
   std::vector<bool> replaced(left.steps.size());

@@ -13,6 +13,10 @@ namespace onnxsat::rules {
 // steps.
 bool rounds_alike(const Variant& left, const tensor::Graph& right);
 
+// Whether a side does integer arithmetic, which wraps where proofs assume that it does not, and a
+// side divides, orders or converts integers, which would show it.
+bool may_show_wrapping(const Variant& left, const tensor::Graph& right);
+
 // By step: whether it is an operator whose work the right side does anew, and does not just read.
 std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right);
 

@@ -27,6 +27,8 @@ NonFiniteEffects effects_between(const Run& before, const Run& after, const std:
       const bool was_finite = std::isfinite(tensor::to_double(a.at(i)));
       if (was_finite != std::isfinite(tensor::to_double(b.at(i))))
         (was_finite ? effects.spreads : effects.hides) = when;
+      // A comparison with a NaN is false, and so is its opposite.
+      if (!is_float(a.element()) && a.at(i) != b.at(i)) effects.spreads = when;
     }
   }
   return effects;
