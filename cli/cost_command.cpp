@@ -70,7 +70,7 @@ class Cost : public Command {
     // Before IR version 4 a runtime takes every initializer for a constant.
     if (model.ir_version < 4)
       frontend::settle_initializers(model, frontend::Initializers::constant);
-    const verify::InputHints hints = inputs_.hints();
+    const verify::InputHints hints = inputs_.hints(model.graph);
     const cost::Context context = target_.context(model, hints, console);
     const Figures figures = optimizer::figures_of(model, context, hints.inputs);
     const cost::Estimate& estimate = figures.estimate;

@@ -1,7 +1,6 @@
 #include "cli/input_options.h"
 
 #include "cli/option_text.h"
-#include "runtime/npz.h"
 
 namespace onnxsat::cli {
 
@@ -21,12 +20,6 @@ verify::InputHints InputOptions::dims() const {
     const std::string size = sign == std::string::npos ? "" : dim.substr(sign + 1);
     hints.dims[dim.substr(0, sign)] = parse_size(size, "--dim", dim, "NAME=N, such as batch=8");
   }
-  return hints;
-}
-
-verify::InputHints InputOptions::hints() const {
-  verify::InputHints hints = dims();
-  if (!inputs_.empty()) hints.inputs = runtime::read_npz(inputs_);
   return hints;
 }
 

@@ -14,8 +14,6 @@ class InputOptions {
   void declare(Parser& parser);
   // --dim alone, for when there is no one model.
   [[nodiscard]] verify::InputHints dims() const;
-  // With --inputs as an .npz of named arrays.
-  [[nodiscard]] verify::InputHints hints() const;
   // With --inputs in any form, matched to the graph's inputs.
   [[nodiscard]] verify::InputHints hints(const tensor::Graph& graph) const;
 

@@ -428,3 +428,26 @@ def test_a_dynamic_slice_of_opset_10_does_not_share_its_operands_buffer(suffix, 
     checked = run("check", result, result, "--dim", "N=5")
     assert checked.stdout.startswith("passed")
     assert "one size" not in checked.stdout + checked.stderr
+
+
+def test_a_rule_that_fails_the_check_is_left_out_with_a_warning(tmp_path, out):
+    # No rule that can be proved is wrong, so a tolerance of 0 makes its rounding count as a fault.
+    source = save(
+        tmp_path / "in.onnx",
+        """(float[64,32] x) => (float[64,32] y) {
+            there = Transpose<perm=[1,0]>(x)
+            back = Transpose<perm=[1,0]>(there)
+            product = MatMul(back, w)
+            [scale] y = Mul(product, k) }""",
+        w=(32, 32),
+        k=(32,),
+    )
+    done = run("optimize", source, out, "--tolerance", "0", "--json", "-", "--quiet")
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["check"]["status"] == "passed"
+    assert result["operators"]["after"] == {"MatMul": 1, "Mul": 1}
+    assert result["fallbacks"][0]["node"] == "scale"
+    for fallback in result["fallbacks"]:
+        assert fallback["rule"] not in result["rules_used"]
+        assert fallback["message"] in done.stderr
