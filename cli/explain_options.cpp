@@ -10,6 +10,7 @@
 #include "frontend/model_file.h"
 #include "io/file.h"
 #include "io/wording.h"
+#include "optimizer/explain/assumptions.h"
 #include "optimizer/inspect.h"
 #include "optimizer/report/graphviz.h"
 #include "optimizer/report/report.h"
@@ -38,6 +39,21 @@ void write_report(const ExplainOptions::Outcome& outcome, std::vector<optimizer:
                            .comparison = comparison ? &*comparison : nullptr,
                            .measured = kept.transform([&](std::size_t i) { return ratios[i]; }),
                        }));
+}
+
+void show_assumptions(const optimizer::Optimization& optimization, Console& console,
+                      Json& explanation) {
+  const auto advice = optimizer::advise_assumptions(optimization);
+  if (!advice) return;
+  std::string options;
+  for (const std::string& condition : advice->conditions)
+    options += fmt::format(" --assume '{}'", io::printable(condition));
+  const double cost = optimization.after().estimate.total;
+  console.print(
+      fmt::format("{}\n {}\n    saves {} more (modelled), for {:.3f} of this result's cost\n\n",
+                  Console::styled("If you can vouch for these sizes", Tone::heading), options,
+                  microseconds(cost - advice->cost), advice->cost / cost));
+  explanation["assume"] = {{"conditions", advice->conditions}, {"saving", cost - advice->cost}};
 }
 
 }  // namespace
@@ -106,6 +122,7 @@ void ExplainOptions::show(const Outcome& outcome, Console& console, Json& result
     const optimizer::Explanation explanation = explain(optimization);
     console.print(explanation_text(explanation));
     result["explanation"] = explanation_json(explanation);
+    show_assumptions(optimization, console, result["explanation"]);
   }
   std::vector<optimizer::GroupRow> groups = tabulate_rules(optimization);
   if (rule_table_) {

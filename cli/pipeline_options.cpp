@@ -17,6 +17,7 @@ optimizer::Options PipelineOptions::options(Console& console) {
 optimizer::Optimization PipelineOptions::run(tensor::Model model, verify::InputHints& hints,
                                              optimizer::Options options, Console& console) const {
   search.cut(model, hints, options);
+  search.assume(model.graph, hints);
   options.context = target.context(model, hints, console);
   options.inputs = hints.inputs;
   if (options.check) options.check->hints = hints;

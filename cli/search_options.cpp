@@ -1,10 +1,13 @@
 #include "cli/search_options.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "cli/option_text.h"
 #include "frontend/model_file.h"
 #include "io/wording.h"
+#include "verify/numeric/assumed_sizes.h"
 #include "verify/proof/rule_proof.h"
 
 namespace onnxsat::cli {
@@ -18,6 +21,8 @@ void SearchOptions::declare(Parser& parser) {
   parser.count("--opset", 1, opset_, "Write this opset, and use its operators");
   parser.flag("--runtime-ops", runtime_ops_, "Allow ONNX Runtime's own operators too");
   parser.texts("--input-shape", "NAME:1,3,224,224", input_shapes_, "Make an input's shape static");
+  parser.texts("--assume", "CONDITION", assumptions_,
+               "A fact about sizes, as 'batch >= 1'; a name alone makes its axes equal");
   parser.texts("--outputs", "NAME,...", outputs_,
                "Keep only these outputs, or cut the model at these tensors");
   parser.choice("--initializers", {"auto", "constant", "overridable"}, initializers_,
@@ -61,6 +66,29 @@ void SearchOptions::cut(tensor::Model& model, verify::InputHints& hints,
   hints = verify::applicable_hints(model.graph, std::move(hints));
 }
 
+void SearchOptions::assume(const tensor::Graph& graph, verify::InputHints& hints) const {
+  if (assumptions_.empty()) return;
+  // To --dim, an unnamed dimension goes without its mark.
+  std::map<std::string, std::int64_t> given = hints.dims;
+  for (const auto& [name, size] : hints.dims) given.emplace("?" + name, size);
+  for (const std::string& text : assumptions_) {
+    const tensor::Terms assumed = verify::read_assumptions(graph, std::span(&text, 1));
+    const auto fail = [&](std::string_view source) {
+      throw Error("--assume", fmt::format("'{}' is false for {}", io::printable(text), source));
+    };
+    if (!verify::meets(assumed, graph, {})) fail("the inputs' defaults");
+    if (!verify::meets(assumed, graph, hints.inputs)) fail("the sizes of --inputs");
+    if (!verify::meets(assumed, graph, {}, given)) fail("the sizes of --dim");
+  }
+  const auto typical = verify::typical_sizes(graph, hints).sizes;
+  auto fitted = typical;
+  verify::fit_sizes(verify::read_assumptions(graph, assumptions_), fitted);
+  for (const auto& [name, size] : fitted) {
+    if (size != typical.at(name))
+      hints.dims.emplace(name.substr(name.starts_with('?') ? 1 : 0), size);
+  }
+}
+
 optimizer::Options SearchOptions::options(Console& console) {
   switches_.enable = split_at_commas(switches_.enable);
   switches_.disable = split_at_commas(switches_.disable);
@@ -72,6 +100,7 @@ optimizer::Options SearchOptions::options(Console& console) {
     std::ranges::move(read, std::back_inserter(own_rules_));
   }
   options.rules = optimizer::select_rules(switches_, own_rules_);
+  options.assumptions = assumptions_;
   options.enabled = switches_.enable;
   options.oracle = &oracle_;
   options.dialect = {static_cast<int>(opset_.value_or(0)), runtime_ops_};

@@ -20,6 +20,8 @@ class SearchOptions {
   [[nodiscard]] tensor::Model read(const std::string& path) const;
   // Applies --outputs, and drops the hints for inputs that are then gone.
   void cut(tensor::Model& model, verify::InputHints& hints, optimizer::Options& options) const;
+  // Applies --assume to the hints. Throws Error if they contradict it.
+  void assume(const tensor::Graph& graph, verify::InputHints& hints) const;
   // All but the context. It refers to this and to the console.
   optimizer::Options options(Console& console);
   [[nodiscard]] bool fast_math() const { return switches_.fast_math; }
@@ -31,6 +33,7 @@ class SearchOptions {
   verify::GuardSolver oracle_;
   std::vector<std::string> input_shapes_;
   std::vector<std::string> outputs_;
+  std::vector<std::string> assumptions_;
   std::string initializers_ = "auto";
   std::string objective_ = "latency";
   std::string extractor_ = "exact";

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_set>
 
 #include "frontend/normal/spell.h"
@@ -244,12 +245,27 @@ class Lowering {
     if (!bodies.empty()) drop_unused_captures(node, bodies);
     set_bodies(node.op, std::move(bodies));
     const std::string& type = node.op.type;
-    if (node.op.domain.empty() && out_.opset() != origin_opset_ &&
-        since_version(type, out_.opset()) != since_version(type, origin_opset_)) {
+    if (node.op.is_opaque("If") && out_.opset() < 11 && origin_opset_ >= 11 &&
+        !branches_agree(source)) {
+      out_.refuse("its branches must give the same shapes");
+    } else if (node.op.domain.empty() && out_.opset() != origin_opset_ &&
+               since_version(type, out_.opset()) != since_version(type, origin_opset_)) {
       convert(node);
     } else {
       out_.graph.nodes.push_back(std::move(node));
     }
+  }
+
+  static bool branches_agree(const Node& node) {
+    const auto bodies = bodies_of(node.op);
+    const auto shapes_of = [](const tensor::Body& body) {
+      return body->outputs | std::views::transform([&](const tensor::Output& output) {
+               return (*body)[output.value].type.shape;
+             });
+    };
+    const auto agree = [](const auto& a, const auto& b) { return a && a == b; };
+    return bodies.size() == 2 &&
+           std::ranges::equal(shapes_of(bodies[0]), shapes_of(bodies[1]), agree);
   }
 
   void convert(const Node& node) {
@@ -313,6 +329,40 @@ class Lowering {
   std::unordered_map<const Node*, std::size_t> partition_of_;
 };
 
+// Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
+// if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
+bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to, const Dialect& dialect) {
+  constexpr int kAllowZeroOpset = 14;
+  if (dialect.opset >= kAllowZeroOpset) return false;
+  const auto adds_only_ones = [](const tensor::Shape& shorter, const tensor::Shape& longer) {
+    auto next = shorter.begin();
+    for (const tensor::Term size : longer) {
+      const bool kept = next != shorter.end() && *next == size;
+      if (!kept && size != tensor::Term(1)) return false;
+      next += kept ? 1 : 0;
+    }
+    return next == shorter.end();
+  };
+  int may_be_empty = 0;
+  bool moves = false;
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].bounds().least > 0) continue;
+    ++may_be_empty;
+    moves |= axis >= from.size() || from[axis] != to[axis];
+  }
+  return moves && may_be_empty > 1 && !adds_only_ones(from, to) && !adds_only_ones(to, from);
+}
+
+// In normal form an input's type also holds what is known of its sizes.
+void declare_inputs_as_in(const Graph& origin, Graph& graph) {
+  std::unordered_map<std::string_view, ValueId> declared;
+  for (const ValueId input : origin.inputs) declared.emplace(origin[input].name, input);
+  for (const ValueId input : graph.inputs) {
+    const auto found = declared.find(graph[input].name);
+    if (found != declared.end()) graph[input].type = origin[found->second].type;
+  }
+}
+
 }  // namespace
 
 Terms readable_sizes(const Graph& graph) {
@@ -346,26 +396,17 @@ bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> opera
   return out.problem.empty();
 }
 
-bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to, const Dialect& dialect) {
-  constexpr int kAllowZeroOpset = 14;
-  if (dialect.opset >= kAllowZeroOpset) return false;
-  const auto adds_only_ones = [](const tensor::Shape& shorter, const tensor::Shape& longer) {
-    auto next = shorter.begin();
-    for (const tensor::Term size : longer) {
-      const bool kept = next != shorter.end() && *next == size;
-      if (!kept && size != tensor::Term(1)) return false;
-      next += kept ? 1 : 0;
-    }
-    return next == shorter.end();
+bool may_fail_when_empty(const tensor::Op& op, std::span<const tensor::TensorType> operands,
+                         const Dialect& dialect) {
+  constexpr int kStandardAttentionOpset = 23;
+  const auto may_be_zero = [&](std::size_t operand, std::size_t axis) {
+    return operands[operand].shape.value().at(axis).bounds().least < 1;
   };
-  int may_be_empty = 0;
-  bool moves = false;
-  for (std::size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis].bounds().least > 0) continue;
-    ++may_be_empty;
-    moves |= axis >= from.size() || from[axis] != to[axis];
-  }
-  return moves && may_be_empty > 1 && !adds_only_ones(from, to) && !adds_only_ones(to, from);
+  const bool is_standard = dialect.opset >= kStandardAttentionOpset;
+  if (op.is("Attention"))
+    return may_be_zero(0, 0) || (is_standard && (may_be_zero(0, 1) || may_be_zero(1, 1)));
+  if (op.is("RotaryEmbedding")) return !is_standard && may_be_zero(0, 0);
+  return op.is("Reshape") && may_copy_a_size(operands[0].shape.value(), op.terms("shape"), dialect);
 }
 
 tensor::Model lower(const Graph& graph, const tensor::Model& origin, const Dialect& dialect) {
@@ -380,6 +421,7 @@ tensor::Model lower(const Graph& graph, const tensor::Model& origin, const Diale
                       origin.extras};
   if (origin_opset != 0 || dialect.opset != 0) model.opsets[""] = chosen.opset;
   share_constants_with_bodies(model.graph);
+  declare_inputs_as_in(origin.graph, model.graph);
   return model;
 }
 

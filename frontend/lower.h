@@ -28,17 +28,18 @@ tensor::Terms readable_sizes(const tensor::Graph& graph);
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const tensor::Term> readable, const Dialect& dialect);
 
-// Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
-// if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
-bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to, const Dialect& dialect);
+// Whether the node is unfit for a rewrite to bring in, because an operand may be empty: ONNX
+// Runtime's attention refuses that, and before opset 14 a Reshape needs a copy to be safe from it.
+bool may_fail_when_empty(const tensor::Op& op, std::span<const tensor::TensorType> operands,
+                         const Dialect& dialect);
 
 // Spells out, in simpler modelled operators, the nodes that the dialect lacks, such as Gelu before
 // opset 20; in bodies too. For going to an older opset, after normalize(). Ids stay valid.
 void decompose(tensor::Graph& graph, const Dialect& dialect);
 
 // A graph in normal form as a model in ONNX's spelling. Only the opsets (in which the opaque nodes
-// are spelled), the IR version and the extras of `origin` are read. Throws Error, naming the
-// operator, if the dialect cannot express a node.
+// are spelled), the IR version, the extras and the inputs' declarations of `origin` are read.
+// Throws Error, naming the operator, if the dialect cannot express a node.
 tensor::Model lower(const tensor::Graph& graph, const tensor::Model& origin,
                     const Dialect& dialect = {});
 

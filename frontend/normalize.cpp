@@ -2,16 +2,22 @@
 // can be written back; otherwise it is copied as an opaque node, with the best types we can get.
 // A body becomes a graph of its own that starts from what is known of its captures, except that
 // the branch that an If is known to take is added to the enclosing graph.
+//
+// A model with dynamic inputs is read twice. The first pass only learns what its nodes need of the
+// inputs' sizes: a MatMul makes two of them equal, and a Reshape that infers one size needs the
+// others to be at least 1. The second starts from inputs whose terms say so.
 
 #include "frontend/normalize.h"
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include "frontend/normal/bodies.h"
 #include "frontend/normal/draft.h"
 #include "frontend/normal/evaluate.h"
+#include "frontend/normal/input_sizes.h"
 #include "frontend/normal/translate.h"
 
 namespace onnxsat::frontend {
@@ -29,15 +35,11 @@ using tensor::ValueId;
 using Ids = std::vector<ValueId>;
 using Types = std::vector<TensorType>;
 
-// Sizes can double in length with each layer. A node with a longer one starts afresh.
-constexpr int kLongestSize = 200;
 // ONNX's inference reads no larger operand.
 constexpr std::int64_t kInferenceElements = 1024;
 // Each Loop's body may be normalized a few times, so nested ones multiply.
 constexpr int kDeepestGuess = 3;
 constexpr int kGuesses = 3;
-
-bool is_too_long(Term size) { return size.size() > kLongestSize; }
 
 const TensorType& output_type(const Graph& graph, std::size_t i) {
   return graph[graph.outputs[i].value].type;
@@ -77,13 +79,20 @@ class Importer {
   // Returns the values of the source's outputs.
   Ids import_nodes() {
     used_.assign(source_.values.size(), false);
-    for (const Node& node : source_.nodes) {
+    for (const tensor::Output& output : source_.outputs) used_[index_of(output.value)] = true;
+    // A runtime need not run a dead node, so it says nothing of the sizes. A proof checks it too.
+    const auto is_live = [&](const Node& node) {
+      const auto is_used = [&](ValueId id) { return id != kAbsent && used_[index_of(id)]; };
+      return shared_.options.exact_empty || std::ranges::any_of(node.outputs, is_used);
+    };
+    for (const Node& node : std::views::reverse(source_.nodes)) {
       for (const ValueId input : node.inputs) {
-        if (input != kAbsent) used_[index_of(input)] = true;
+        if (input != kAbsent && is_live(node)) used_[index_of(input)] = true;
       }
     }
-    for (const tensor::Output& output : source_.outputs) used_[index_of(output.value)] = true;
-    for (const Node& node : source_.nodes) import_node(node);
+    for (const Node& node : source_.nodes) {
+      if (is_live(node)) import_node(node);
+    }
     Ids results;
     for (const tensor::Output& output : source_.outputs) results.push_back(value_of(output.value));
     return results;
@@ -110,6 +119,7 @@ class Importer {
     const std::size_t first = draft_.graph.nodes.size();
     const Translation translation = translate(draft_, node.op, inputs, used);
     if (translation.exact) draft_.study_nodes(first);
+    if (translation.exact && !shared_.options.exact_empty) draft_.learn_from_nodes(first);
     if (translation.exact && can_keep_nodes(first, translation.results)) {
       label_nodes(node, first, translation.results);
       return;
@@ -229,12 +239,21 @@ class Importer {
         types[i].element = source_[node.outputs[i]].type.element;
         types[i].other = source_[node.outputs[i]].type.other;
       }
-      if (const auto& sizes = inferred[i].shape) {
-        Shape& shape = types[i].shape.emplace();
-        for (const auto& size : *sizes) shape.push_back(size ? *size : shared_.fresh_size());
-      }
+      types[i].shape = certain_shape(inferred[i]);
     }
     return types;
+  }
+
+  std::optional<Shape> certain_shape(const InferredType& inferred) {
+    if (!inferred.shape || inferred.certainty == Certainty::nothing) return std::nullopt;
+    Shape shape;
+    for (const std::optional<Term>& size : *inferred.shape) {
+      const bool is_certain =
+          inferred.certainty == Certainty::sizes ||
+          (inferred.certainty == Certainty::batch_and_channels && shape.size() < 2);
+      shape.push_back(size && is_certain ? *size : shared_.fresh_size(size));
+    }
+    return shape;
   }
 
   static bool is_untyped(const TensorType& type) {
@@ -245,6 +264,7 @@ class Importer {
 
   Graph normalize_body(const Graph& body, const Types& input_types, const Node& owner) {
     Draft inner(shared_);
+    inner.known = draft_.known;
     Importer importer(inner, body, depth_ + 1);
     importer.add_inputs(input_types);
     const auto captured = std::span(owner.inputs).last(body.captures.size());
@@ -262,14 +282,38 @@ class Importer {
     return importer.import_whole();
   }
 
-  // As declared, but the names of dimensions say nothing.
+  // Runtimes do not check a body's declared sizes, so they are hints.
   Types formal_types(const Graph& body) {
     Types types = body.types_of(body.inputs);
     for (TensorType& type : types) {
       if (!type.shape) continue;
-      for (Term& size : *type.shape) {
-        if (!size.as_integer()) size = shared_.fresh_size();
+      for (Term& size : *type.shape)
+        size = shared_.fresh_size(size.as_integer() ? std::optional(size) : std::nullopt);
+    }
+    return types;
+  }
+
+  // A Scan's body gets the states as they are, and the other operands without the scanned axis.
+  Types scan_formal_types(const Graph& body, const Node& node) {
+    Types types = formal_types(body);
+    const auto* attribute = node.op.find("num_scan_inputs");
+    const auto* scanned = attribute != nullptr ? std::get_if<Term>(attribute) : nullptr;
+    const auto* axes = node.op.find("scan_input_axes");
+    const bool fits = types.size() + body.captures.size() == node.inputs.size();
+    if (!node.op.is_opaque("Scan") || scanned == nullptr || shared_.opset < 9 || !fits)
+      return types;
+    const std::int64_t states = std::ssize(types) - scanned->as_integer().value_or(0);
+    const auto* listed = axes != nullptr ? std::get_if<tensor::Terms>(axes) : nullptr;
+    for (std::int64_t i = 0; i < std::ssize(types) && states >= 0; ++i) {
+      auto shape = draft_.graph.types_of(std::span(&node.inputs[i], 1))[0].shape;
+      if (shape && i >= states) {
+        const bool is_listed = listed != nullptr && i - states < std::ssize(*listed);
+        std::int64_t axis = is_listed ? (*listed)[i - states].as_integer().value_or(0) : 0;
+        if (axis < 0) axis += std::ssize(*shape);
+        if (axis < 0 || axis >= std::ssize(*shape)) continue;
+        shape->erase(shape->begin() + axis);
       }
+      if (shape) types[i].shape = std::move(shape);
     }
     return types;
   }
@@ -315,6 +359,9 @@ class Importer {
     const std::array control = {ElementType::int64, ElementType::boolean};
     for (std::size_t i = 0; i < control.size(); ++i) formal[i].element = control[i];
     if (!formal[0].shape) formal[0].shape.emplace();
+    for (TensorType& type : std::span(formal).first(control.size())) {
+      if (type.shape) std::ranges::fill(*type.shape, 1);
+    }
     for (std::size_t i = 0; i < carried; ++i) {
       if (!is_untyped(initial[i]) && initial[i].other.empty() && formal[i + 2].other.empty()) {
         formal[i + 2] = initial[i];
@@ -383,7 +430,7 @@ class Importer {
     for (const Body& source : sources) {
       bodies.push_back(is_plain_loop(node, sources)
                            ? normalize_loop(*source, node, results)
-                           : normalize_body(*source, formal_types(*source), node));
+                           : normalize_body(*source, scan_formal_types(*source, node), node));
     }
     const auto gives_results = [&](const Graph& body) {
       return body.outputs.size() == results.size();
@@ -410,23 +457,40 @@ class Importer {
   std::vector<bool> used_;
 };
 
+std::pair<Graph, KnownSizes> import_model(const tensor::Model& model,
+                                          const NormalizeOptions& options, const Types& inputs,
+                                          const tensor::Terms& assumed) {
+  Normalization shared{model, options, TypeInference(model), standard_opset(model).value_or(0),
+                       assumed};
+  Draft draft(shared);
+  for (const Term condition : assumed) draft.known.learn(condition);
+  Importer importer(draft, model.graph, 0);
+  importer.add_inputs(inputs);
+  Graph graph = importer.import_whole();
+  return {std::move(graph), std::move(draft.known)};
+}
+
 }  // namespace
 
 Graph normalize(const tensor::Model& model, const NormalizeOptions& options) {
-  Normalization shared{model, options, TypeInference(model), standard_opset(model).value_or(0)};
-  Types types = model.graph.types_of(model.graph.inputs);
-  for (TensorType& type : types) {
-    if (!type.shape) continue;
-    for (Term& size : *type.shape) {
-      if (size.kind() == tensor::TermKind::symbol) {
-        size = tensor::dimension(size.name(), std::max(size.bounds().least, options.least_size));
-      }
+  Types types =
+      options.exact_empty ? model.graph.types_of(model.graph.inputs) : separate_axes(model.graph);
+  tensor::Terms assumed = options.assumed;
+  KnownSizes given;
+  for (const Term condition : assumed) given.learn(condition);
+  bool is_dynamic = false;
+  for (const TensorType& type : types) {
+    for (const Term size : type.shape.value_or(Shape{})) {
+      given.learn(at_most(options.least_size, size));
+      is_dynamic |= !size.as_integer();
     }
   }
-  Draft draft(shared);
-  Importer importer(draft, model.graph, 0);
-  importer.add_inputs(types);
-  return importer.import_whole();
+  apply_known_sizes(given, types, assumed);
+  if (is_dynamic && !options.exact_empty) {
+    const NormalizeOptions survey{.missing_kernels = options.missing_kernels};
+    apply_known_sizes(import_model(model, survey, types, assumed).second, types, assumed);
+  }
+  return import_model(model, options, types, assumed).first;
 }
 
 }  // namespace onnxsat::frontend

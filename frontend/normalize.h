@@ -21,21 +21,28 @@ using Evaluator =
 struct NormalizeOptions {
   // The least size of an input's dynamic dimension.
   std::int64_t least_size = 0;
-  // Whether a computed entry of a Reshape's shape means what ONNX says when it is 0 ("copy the
-  // operand's size"). Otherwise it is taken as itself, which is what its exporter meant.
+  // For a proof: equal names are equal sizes, and a node is valid only where the operator table
+  // says so. Otherwise each axis has a size of its own, and what ONNX Runtime runs is valid.
   bool exact_empty = false;
   // For opaque nodes over constants; runtime/fold.h has one. Without it they stay.
   Evaluator evaluate;
   // A node that could only be written with one of these stays opaque.
   std::span<const tensor::MissingKernel> missing_kernels;
+  // Conditions that the user vouches for, over the sizes of separate_axes().
+  tensor::Terms assumed;
 };
+
+// The inputs' types, with a symbol for each dynamic axis. The first axis of a name keeps it. Each
+// other is "?input.axis", and has that name as its hint.
+std::vector<tensor::TensorType> separate_axes(const tensor::Graph& graph);
 
 // The model's graph and its bodies in normal form. Names, extras and the order of inputs and
 // outputs are kept; value ids are not. A node that the operator table cannot express exactly stays
 // opaque, in the model's own opset.
 tensor::Graph normalize(const tensor::Model& model, const NormalizeOptions& options = {});
 
-enum class Initializers : std::uint8_t { automatic, constant, overridable };
+// With `weights`, those that are used as weights become constants, and the others stay inputs.
+enum class Initializers : std::uint8_t { automatic, constant, overridable, weights };
 
 // What `automatic` comes to for this model; any other choice stays.
 Initializers decide_initializers(const tensor::Model& model, Initializers choice);

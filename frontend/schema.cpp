@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "frontend/normal/certain_sizes.h"
 #include "frontend/proto/messages.h"
 #include "io/error.h"
 #include "io/wording.h"
@@ -196,6 +197,36 @@ const Change* change_between(std::string_view type, int from, int to) {
   return crossed ? change : nullptr;
 }
 
+// From opset 19 on, ONNX Runtime counts the padding of a window otherwise, unless it is even and no
+// window reaches past it.
+bool counts_padding_otherwise(const Op& op, int from, int to) {
+  const auto is_set = [&](std::string_view name) { return op.find(name) && op.integer(name) != 0; };
+  if (op.type != "AveragePool" || (from < 19) == (to < 19) || !is_set("count_include_pad"))
+    return false;
+  const tensor::Terms pads = op.find("pads") ? op.terms("pads") : tensor::Terms();
+  const bool is_automatic = op.find("auto_pad") && op.text("auto_pad").starts_with("SAME");
+  const bool is_uneven = std::ranges::adjacent_find(pads, std::not_equal_to()) != pads.end();
+  return is_set("ceil_mode") || (is_automatic && op.terms("kernel_shape").size() > 1) ||
+         (is_uneven && pads.size() > 2);
+}
+
+// The same node in the spelling that the most opsets have.
+Op plainest_spelling(Op op, std::span<const Operand> operands, const OpSchema& target) {
+  std::erase_if(op.attributes, [&](const tensor::Attribute& attribute) {
+    const auto* list = std::get_if<tensor::Terms>(&attribute.value);
+    const bool is_idle =
+        ((attribute.name == "ceil_mode" || attribute.name == "allowzero") &&
+         attribute.value == tensor::AttributeValue(Term(0))) ||
+        (attribute.name == "dilations" && list && *list == tensor::Terms(list->size(), 1));
+    return is_idle && !target.attributes().contains(attribute.name);
+  });
+  if (op.type == "Pad" && op.find("mode") && op.text("mode") != "constant")
+    std::erase_if(op.attributes, [](const auto& attribute) { return attribute.name == "value"; });
+  if (op.type == "Concat" && op.integer("axis") < 0 && operands[0].type.shape)
+    op.set("axis", op.term("axis") + std::ssize(*operands[0].type.shape));
+  return op;
+}
+
 // Whether the older or newer schema knows the values that the node's attributes have. Only its
 // prose says which modes it has.
 bool knows_values(const onnx::NodeProto& node, const OpSchema& source, const OpSchema& target) {
@@ -275,6 +306,20 @@ tensor::Graph unchanged(const Op& op, std::span<const Operand> operands, std::si
   return graph;
 }
 
+// The converter makes a float attribute a float32 operand, where it must have the data's type.
+void retype_new_operands(tensor::Graph& graph, ElementType element) {
+  for (const tensor::Node& node : graph.nodes) {
+    if ((node.op.type != "Clip" && node.op.type != "Pad") || !is_float(element)) continue;
+    for (const tensor::ValueId input : node.inputs) {
+      if (input == tensor::kAbsent) continue;
+      const auto data = graph[input].data;
+      if (!data || data->element() != ElementType::float32 || data->count() != 1) continue;
+      const auto number = tensor::Tensor::scalar(element, data->at(0));
+      graph[input] = {.type = number.type(), .data = number};
+    }
+  }
+}
+
 tensor::Graph run_converter(onnx::GraphProto lone, std::span<const Operand> operands, int from,
                             int to) {
   onnx::ModelProto model;
@@ -304,6 +349,7 @@ tensor::Graph run_converter(onnx::GraphProto lone, std::span<const Operand> oper
   for (std::size_t i = 0; i < operands.size(); ++i) {
     result[result.inputs[i]] = {.name = operand_name(i), .type = operands[i].type};
   }
+  if (!operands.empty()) retype_new_operands(result, operands[0].type.element);
   return result;
 }
 
@@ -346,6 +392,22 @@ struct TypeInference::State {
   std::unordered_map<std::string, int> opsets;
   onnx::ModelProto extras;
   onnx::shape_inference::ModelLocalFunctionsMap functions;
+
+  // That of a function is the least of its nodes', whatever attributes they are given.
+  [[nodiscard]] Certainty certainty(const Op& op, std::span<const Operand> operands) const {
+    const auto called =
+        functions.find(op.domain + ":" + op.type + (op.overload.empty() ? "" : ":" + op.overload));
+    if (called == functions.end()) return certainty_of(op, operands);
+    Certainty least = Certainty::sizes;
+    for (const onnx::NodeProto& node : called->second->node()) {
+      Op inner{.type = node.op_type(),
+               .domain = proto::plain_domain(node.domain()),
+               .overload = node.overload()};
+      for (const auto& attribute : node.attribute()) inner.set(attribute.name(), Term(1));
+      least = std::min(least, certainty(inner, {}));
+    }
+    return least == Certainty::batch_and_channels ? Certainty::rank : least;
+  }
 };
 
 TypeInference::TypeInference(const tensor::Model& model) : state_(std::make_unique<State>()) {
@@ -379,6 +441,7 @@ std::vector<InferredType> TypeInference::infer(const Op& op, std::span<const Ope
                                          onnx::OpSchemaRegistry::Instance(),
                                          onnx::ShapeInferenceOptions(false, 1), state_->functions);
       for (std::size_t i = 0; i < results; ++i) types[i] = lone.result(i);
+      for (InferredType& type : types) type.certainty = state_->certainty(op, operands);
       break;
     } catch (const std::exception&) {
       types.assign(results, {});
@@ -387,17 +450,19 @@ std::vector<InferredType> TypeInference::infer(const Op& op, std::span<const Ope
   return types;
 }
 
-std::optional<tensor::Graph> convert_node(const Op& op, std::span<const Operand> operands,
+std::optional<tensor::Graph> convert_node(const Op& given, std::span<const Operand> operands,
                                           std::size_t results, int from, int to) {
-  const OpSchema* source = find_schema(op.type, from);
-  const OpSchema* target = find_schema(op.type, to);
-  if (from == to || !op.domain.empty()) return unchanged(op, operands, results);
+  const OpSchema* source = find_schema(given.type, from);
+  const OpSchema* target = find_schema(given.type, to);
+  if (from == to || !given.domain.empty()) return unchanged(given, operands, results);
   if (source == nullptr || target == nullptr || std::max(from, to) > newest_opset())
     return std::nullopt;
-  if (source == target) return unchanged(op, operands, results);
-  const Change* change = change_between(op.type, from, to);
+  if (source == target) return unchanged(given, operands, results);
+  const Change* change = change_between(given.type, from, to);
   if (change != nullptr && (to < from || !change->is_converted)) return std::nullopt;
   try {
+    if (counts_padding_otherwise(given, from, to)) return std::nullopt;
+    const Op op = plainest_spelling(given, operands, *target);
     LoneNode lone(op, operands, results, true);
     const onnx::NodeProto& node = lone.graph.node(0);
     if (!knows_values(node, *source, *target) ||

@@ -27,6 +27,9 @@ struct Operand {
   std::optional<tensor::Tensor> data;
 };
 
+// How much of an inferred shape is a fact; the rest is a hint.
+enum class Certainty : std::uint8_t { nothing, rank, batch_and_channels, sizes };
+
 struct InferredType {
   tensor::ElementType element = tensor::ElementType::undefined;
   // Nothing if the rank is unknown. A dimension is a number, one of the operands' terms, or
@@ -34,6 +37,7 @@ struct InferredType {
   std::optional<std::vector<std::optional<tensor::Term>>> shape;
   // As in TensorType. It never holds a shape.
   std::string other;
+  Certainty certainty = Certainty::nothing;
 };
 
 // ONNX's own type and shape inference, a node at a time, under a model's opsets and with its local

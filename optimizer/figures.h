@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 
 #include "cost/model/estimate.h"
@@ -28,6 +29,7 @@ int opset_of(const tensor::Model& model);
 // The context's opset is taken from the model. With `inputs`, it is run for the sizes that depend
 // on data.
 Figures figures_of(const tensor::Model& model, cost::Context context,
-                   const runtime::NamedTensors& inputs = {});
+                   const runtime::NamedTensors& inputs = {},
+                   std::span<const std::string> assumptions = {});
 
 }  // namespace onnxsat::optimizer

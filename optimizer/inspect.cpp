@@ -26,7 +26,9 @@ bool computes_in(const tensor::Graph& graph, const std::function<bool(ElementTyp
 }
 
 // The runtime fuses patterns into kernels that it has for float32 only, most of all on float64.
+// It also has other kernels, and other checks, in each opset.
 bool may_not_load(const Job& job) {
+  if (job.converts_opset) return true;
   return computes_in(job.graph, [&](ElementType type) {
     const bool is_usual =
         type == ElementType::float32 || type == ElementType::int64 || type == ElementType::boolean;

@@ -8,6 +8,7 @@
 #include "frontend/schema.h"
 #include "optimizer/rule_set.h"
 #include "optimizer/search.h"
+#include "verify/numeric/assumed_sizes.h"
 
 namespace onnxsat::optimizer {
 namespace {
@@ -57,6 +58,8 @@ std::unique_ptr<Job> prepare(tensor::Model input, Options options) {
                 [&](const rules::Rule* rule) { return !can_pay(*rule, job->options); });
   job->given_context = job->options.context;
   settle_input(*job);
+  if (auto& check = job->options.check)
+    check->assumed = verify::read_assumptions(job->input.graph, job->options.assumptions);
   if (job->converts_opset) frontend::decompose(job->graph, job->options.dialect);
 
   const std::int64_t on_disk = frontend::size_on_disk(job->input);

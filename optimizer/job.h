@@ -26,7 +26,7 @@ struct Job {
   std::int64_t size_limit = 0;
 
   [[nodiscard]] Figures figures(const tensor::Model& model) const {
-    return figures_of(model, given_context, options.inputs);
+    return figures_of(model, given_context, options.inputs, options.assumptions);
   }
   // A form of `graph` as it will be written.
   [[nodiscard]] tensor::Model lowered(tensor::Graph form) const;

@@ -34,6 +34,8 @@ struct Options {
   cost::Context context;
   // Real inputs, if there are any.
   runtime::NamedTensors inputs;
+  // Facts about sizes that the user vouches for, as verify::read_assumptions() takes them.
+  std::vector<std::string> assumptions;
   frontend::Dialect dialect;
   frontend::Initializers initializers = frontend::Initializers::automatic;
   cost::Objective objective = cost::Objective::latency;

@@ -63,6 +63,8 @@ struct Graph {
   // How many nodes that compute sizes at run time became attributes in normal form.
   int absorbed_nodes = 0;
   std::string extras;
+  // In normal form: what the user vouches for about the sizes, and their terms do not show.
+  Terms assumed;
 
   Value& operator[](ValueId id) { return values[index_of(id)]; }
   const Value& operator[](ValueId id) const { return values[index_of(id)]; }

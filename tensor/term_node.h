@@ -24,11 +24,13 @@ struct TermNode {
   int size;
   // The greatest number of binders nested in it.
   int height;
+  // A symbol's typical value; see likely_size.h.
+  const TermNode* hint;
 };
 
 // The one node with these parts, unsimplified.
-Term intern(TermKind kind, Sort sort, Terms args, std::string_view name = "",
-            std::int64_t bits = 0);
+Term intern(TermKind kind, Sort sort, Terms args, std::string_view name = "", std::int64_t bits = 0,
+            const TermNode* hint = nullptr);
 
 // Sums and products of terms of one sort.
 Term integer_sum(std::span<const Term> terms);

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "tensor/likely_size.h"
 #include "tensor/term_node.h"
 
 namespace onnxsat::tensor {
@@ -133,20 +134,23 @@ Shard& shard_for(std::uint64_t hash) {
 
 }  // namespace
 
-Term intern(TermKind kind, Sort sort, Terms args, std::string_view name, std::int64_t bits) {
+Term intern(TermKind kind, Sort sort, Terms args, std::string_view name, std::int64_t bits,
+            const TermNode* hint) {
   std::uint64_t hash = mix(mix(static_cast<int>(kind) * 4 + static_cast<int>(sort) + 1, 0), bits);
   for (const char letter : name) hash = mix(hash, letter);
   for (const Term arg : args) hash = mix(hash, arg.hash());
+  if (hint != nullptr) hash = mix(hash, hint->hash);
 
   Shard& shard = shard_for(hash);
   const std::scoped_lock lock(shard.mutex);
   for (auto [entry, end] = shard.by_hash.equal_range(hash); entry != end; ++entry) {
     const TermNode& node = *entry->second;
     const bool same_head = node.kind == kind && node.sort == sort && node.bits == bits;
-    if (same_head && node.args == args && node.name == name) return Term(&node);
+    if (same_head && node.args == args && node.name == name && node.hint == hint)
+      return Term(&node);
   }
   TermNode& node = shard.nodes.emplace_back(kind, sort, bits, std::string(name), std::move(args),
-                                            Interval{}, hash, 1, 0);
+                                            Interval{}, hash, 1, 0, hint);
   node.bounds = bounds_of(node);
   for (const Term arg : node.args) {
     node.size = static_cast<int>(
@@ -222,6 +226,17 @@ Term truth(bool value) {
 
 Term dimension(std::string_view name, std::int64_t least) {
   return intern(TermKind::symbol, Sort::integer, {}, name, least);
+}
+
+Term hinted_dimension(std::string_view name, Term hint, std::int64_t least) {
+  return intern(TermKind::symbol, Sort::integer, {}, name, least, likely(hint).node());
+}
+
+Term likely(Term size) {
+  return substitute(size, [](Term part) {
+    const TermNode* hint = part.node()->hint;
+    return hint != nullptr ? std::optional(Term(hint)) : std::nullopt;
+  });
 }
 
 Term variable(std::string_view name, Sort sort) {

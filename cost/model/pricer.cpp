@@ -29,11 +29,22 @@ bool is_plain_slice(const tensor::Op* op) {
   return op != nullptr && op->is("Slice") && op->term("step") == tensor::Term(1);
 }
 
-// Reshape can say "the rest" without knowing it.
-bool needs_size_nodes(const tensor::Op* op) {
+// Reshape and Expand can say "as before" without knowing it, and Reshape also "the rest".
+bool needs_size_nodes(const Site& site, const Workload& workload) {
+  const tensor::Op* op = site.op;
   if (op == nullptr || op->definition == nullptr || tensor::sizes_needed(*op).empty()) return false;
-  const auto is_symbolic = [](tensor::Term size) { return !size.as_integer(); };
-  return !op->is("Reshape") || std::ranges::count_if(op->terms("shape"), is_symbolic) > 1;
+  const bool reshapes = op->is("Reshape");
+  if (!reshapes && !op->is("Expand")) return true;
+  const tensor::Terms& after = op->terms("shape");
+  tensor::Shape before = workload[site.operands[0]].type->shape.value_or(tensor::Shape{});
+  if (!reshapes && before.size() < after.size())
+    before.insert(before.begin(), after.size() - before.size(), 1);
+  int unknown = 0;
+  for (std::size_t axis = 0; axis < after.size(); ++axis) {
+    const bool is_kept = axis < before.size() && before[axis] == after[axis];
+    unknown += after[axis].as_integer() || is_kept ? 0 : 1;
+  }
+  return unknown > (reshapes ? 1 : 0);
 }
 
 }  // namespace
@@ -204,7 +215,7 @@ std::optional<Overhead> Pricer::overhead(const Kernel& kernel, PlaceId place) co
         fmt::format("split {} {} {}", site.operands[0], site.op->integer("axis"), place), site.name,
         rounded(profile_->launch(place))};
   }
-  if (needs_size_nodes(site.op)) {
+  if (needs_size_nodes(site, *workload_)) {
     return Overhead{fmt::format("sizes {}", site.op->hash()), std::string(kSizeNodes),
                     rounded(kNodesForSizes * profile_->launch(kHost))};
   }

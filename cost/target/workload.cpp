@@ -4,6 +4,8 @@
 #include <cctype>
 #include <utility>
 
+#include "tensor/likely_size.h"
+
 namespace onnxsat::cost {
 namespace {
 
@@ -92,7 +94,8 @@ std::optional<tensor::Scalar> Workload::evaluate(tensor::Term term) const {
         return found->second;
       }
     }
-    return std::int64_t{1};
+    const tensor::Term hint = tensor::likely(symbol);
+    return hint != symbol ? evaluate(hint) : std::int64_t{1};
   };
   return tensor::evaluate(term, {.symbol = size_of});
 }
@@ -145,7 +148,8 @@ std::vector<std::int64_t> Workload::sizes_of(const tensor::TensorType& type,
   const std::size_t rank = type.shape->size();
   std::vector<std::int64_t> sizes;
   for (const tensor::Term size : *type.shape) {
-    for (const tensor::Term symbol : size.as_integer() ? tensor::Terms{} : symbols_of(size)) {
+    for (const tensor::Term symbol :
+         size.as_integer() ? tensor::Terms{} : symbols_of(tensor::likely(size))) {
       const std::string& name = symbol.name();
       if (context_->sizes.contains(name) || assumed_.contains(name)) continue;
       assumed_[name] = operand != nullptr ? guess_computed_size(*operand, sizes, rank)

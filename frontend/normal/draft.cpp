@@ -12,6 +12,7 @@
 
 #include "frontend/lower.h"
 #include "frontend/normal/sizes.h"
+#include "tensor/likely_size.h"
 #include "tensor/operator.h"
 
 namespace onnxsat::frontend {
@@ -89,15 +90,14 @@ SymbolicTensor tensor_of(const TensorType& type, const Terms& elements) {
   return {type.element, shape, element_at};
 }
 
-// Sizes are taken to fit in the types that exporters compute them in.
-Term simplify(Term term, const Normalization& shared) {
+// Without the Casts between integers, which change nothing where the result fits its type.
+Term without_casts(Term term, const Normalization& shared) {
   return substitute(term, [&](Term part) -> std::optional<Term> {
-    if (part.kind() == TermKind::apply) {
-      const bool fits =
-          part.name() == "to_int64" || (part.name() == "to_int32" && !shared.options.exact_empty);
-      if (fits && part.args()[0].sort() == Sort::integer) return simplify(part.args()[0], shared);
-    }
-    return std::nullopt;
+    if (part.kind() != TermKind::apply || part.args()[0].sort() != Sort::integer)
+      return std::nullopt;
+    const bool goes =
+        part.name() == "to_int64" || (part.name() == "to_int32" && !shared.options.exact_empty);
+    return goes ? std::optional(without_casts(part.args()[0], shared)) : std::nullopt;
   });
 }
 
@@ -140,8 +140,10 @@ std::optional<std::int64_t> static_count(const TensorType& type) {
   return static_bytes(TensorType{ElementType::uint8, type.shape});
 }
 
-Term Normalization::fresh_size() {
-  return tensor::dimension("?" + std::to_string(fresh_symbols++));
+Term Normalization::fresh_size(std::optional<Term> hint) {
+  const std::string name = "?" + std::to_string(fresh_symbols++);
+  const bool is_useful = hint && !is_too_long(*hint) && !is_too_long(tensor::likely(*hint));
+  return is_useful ? tensor::hinted_dimension(name, *hint) : tensor::dimension(name);
 }
 
 tensor::Shape Normalization::fresh_shape(std::size_t rank) {
@@ -158,6 +160,7 @@ Draft::Knowledge& Draft::about(ValueId id) {
 void Draft::begin() {
   for (const ValueId input : graph.inputs) about(input).is_input = true;
   readable_ = readable_sizes(graph);
+  graph.assumed = shared.assumed;
 }
 
 bool Draft::can_write(const Node& node) const {
@@ -264,6 +267,15 @@ void Draft::study_nodes(std::size_t first) {
   }
 }
 
+void Draft::learn_from_nodes(std::size_t first) {
+  const auto is_static = [&](ValueId id) { return static_count(graph[id].type).has_value(); };
+  for (const Node& node : std::span(graph.nodes).subspan(first)) {
+    if (std::ranges::all_of(node.inputs, is_static)) continue;
+    for (const auto& condition : meaning(node.op, graph.types_of(node.inputs)).conditions)
+      known.learn(condition.holds);
+  }
+}
+
 void Draft::study(const Node& node) {
   const ValueId result = node.outputs[0];
   if (!is_trackable(graph[result].type) || graph[result].data || shared.opset < 7) return;
@@ -274,9 +286,10 @@ void Draft::study(const Node& node) {
   } else {
     auto tracked = track_reduction(node);
     if (!tracked) tracked = modelled ? track_modelled(node) : track_opaque(node);
-    if (tracked && std::ranges::all_of(*tracked, is_size_arithmetic)) {
-      set_elements(result, *tracked);
-    }
+    const auto is_exact = [&](Term term) {
+      return is_size_arithmetic(term) && known.fits(term, graph[result].type.element);
+    };
+    if (tracked && std::ranges::all_of(*tracked, is_exact)) set_elements(result, *tracked);
   }
   if (!graph[result].data && !about(result).elements) return;
   for (const ValueId input : node.inputs) {
@@ -290,21 +303,21 @@ std::optional<Terms> Draft::track_modelled(const Node& node) {
   std::vector<SymbolicTensor> operands;
   for (const ValueId input : node.inputs) {
     if (!is_trackable(graph[input].type)) return std::nullopt;
-    const auto known = elements(input);
-    if (!known) return std::nullopt;
-    operands.push_back(tensor_of(graph[input].type, *known));
+    const auto values = elements(input);
+    if (!values) return std::nullopt;
+    operands.push_back(tensor_of(graph[input].type, *values));
   }
   const tensor::Meaning meaning = tensor::meaning(node.op, operands);
   if (!is_valid(meaning, shared.options.exact_empty)) return std::nullopt;
   Terms result;
   for (const Index& index : indices_of(meaning.result.shape)) {
-    result.push_back(simplify(meaning.result(index), shared));
+    result.push_back(without_casts(meaning.result(index), shared));
   }
   // The exported form of expand() asks of each size whether it is -1.
   if (node.op.is("Equal")) {
     for (const ValueId input : node.inputs) {
       for (const Term size : elements(input).value_or(Terms{})) {
-        if (!shared.sizes.contains(size)) continue;
+        if (size.sort() != Sort::integer || !known.is_nonnegative(size)) continue;
         std::ranges::replace(result, equal(size, -1), tensor::truth(false));
       }
     }
@@ -316,12 +329,13 @@ std::optional<Terms> Draft::track_opaque(const Node& node) {
   if (node.inputs.empty()) return std::nullopt;
   const auto& shape = graph[node.inputs[0]].type.shape;
   if (node.op.is_opaque("Shape") && shape) {
-    for (const Term size : *shape) {
-      if (!size.as_integer()) shared.sizes.insert(size);
-    }
+    known.learn_shape(*shape);
     return shape_part(node.op, *shape);
   }
-  if (node.op.is_opaque("Size") && shape) return Terms{product(*shape)};
+  if (node.op.is_opaque("Size") && shape) {
+    known.learn_shape(*shape);
+    return Terms{product(*shape)};
+  }
   if (node.op.is_opaque("Mod") && node.inputs.size() == 2) {
     auto dividends = elements(node.inputs[0]);
     const auto divisor = elements(node.inputs[1]);
@@ -329,7 +343,7 @@ std::optional<Terms> Draft::track_opaque(const Node& node) {
       return std::nullopt;
     }
     for (Term& element : *dividends) {
-      if (!is_nonnegative(element, shared.sizes)) return std::nullopt;
+      if (!known.is_nonnegative(element)) return std::nullopt;
       element = modulo(element, divisor->front());
     }
     return dividends;

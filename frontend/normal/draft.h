@@ -20,11 +20,12 @@ struct Normalization {
   const NormalizeOptions& options;
   TypeInference inference;
   int opset = 0;
-  KnownSizes sizes;
+  // Over the inputs' sizes.
+  tensor::Terms assumed;
   std::int64_t fresh_symbols = 0;
 
-  // A size about which nothing is known.
-  tensor::Term fresh_size();
+  // A size about which nothing is known, but perhaps what it is likely to be.
+  tensor::Term fresh_size(std::optional<tensor::Term> hint = std::nullopt);
   tensor::Shape fresh_shape(std::size_t rank);
 };
 
@@ -36,6 +37,8 @@ class Draft {
   void begin();
   // Works out what it can of the results of the nodes from that position on.
   void study_nodes(std::size_t first);
+  // Learns what the modelled nodes from that position on need of their sizes.
+  void learn_from_nodes(std::size_t first);
   // Records the elements of a value that is computed from dimensions.
   void set_elements(tensor::ValueId id, const tensor::Terms& elements);
 
@@ -52,6 +55,8 @@ class Draft {
 
   Normalization& shared;
   tensor::Graph graph;
+  // What a body learns holds only where it runs, so each has a copy.
+  KnownSizes known;
 
  private:
   struct Knowledge {
@@ -78,6 +83,9 @@ class Draft {
   std::vector<Knowledge> knowledge_;
   tensor::Terms readable_;
 };
+
+// Sizes can double in length with each layer. A node with a longer one starts afresh.
+inline bool is_too_long(tensor::Term size) { return size.size() > 200; }
 
 // Nothing unless the shape is static. Saturates.
 std::optional<std::int64_t> static_count(const tensor::TensorType& type);

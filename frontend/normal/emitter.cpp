@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "frontend/normal/sizes.h"
 #include "frontend/schema.h"
 
 namespace onnxsat::frontend {
@@ -207,7 +208,9 @@ std::optional<Emitter::Dimension> Emitter::source_of(Term term) const {
   for (const Place place : {kInputs, kOperands, kEarlier}) {
     const auto found = places_[place].find(term);
     if (found == places_[place].end()) continue;
-    const bool is_cheap = place == kEarlier || term.size() <= kCheapTermSize;
+    // A choice between sizes takes two nodes, beside those that read them.
+    const bool is_cheap = (place == kEarlier || term.size() <= kCheapTermSize) &&
+                          term.kind() != TermKind::broadcast && term.kind() != TermKind::ite;
     if (place != kInputs && is_cheap && can_compute(term, place - 1)) return std::nullopt;
     return found->second;
   }

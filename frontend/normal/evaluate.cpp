@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/normal/bodies.h"
+#include "tensor/likely_size.h"
 
 namespace onnxsat::frontend {
 namespace {
@@ -62,6 +63,10 @@ bool is_worth_running(Draft& draft, const Node& node) {
     const tensor::Value& value = draft.graph[output];
     if (value.data || !draft.is_constant(output) || !value.type.other.empty()) return false;
     if (!has_bodies && static_count(value.type).value_or(0) > kEagerElements) return false;
+    // Only a run can make a likely size certain.
+    tensor::TensorType likely = value.type;
+    if (likely.shape) std::ranges::transform(*likely.shape, likely.shape->begin(), tensor::likely);
+    if (!has_bodies && static_count(likely).value_or(0) > kLargestElements) return false;
   }
   return true;
 }

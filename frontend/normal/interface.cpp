@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "frontend/normal/weights.h"
 #include "frontend/normalize.h"
 #include "io/error.h"
 #include "io/wording.h"
@@ -90,14 +91,19 @@ Initializers decide_initializers(const tensor::Model& model, Initializers choice
   const auto listed = std::ranges::count_if(
       model.graph.inputs, [&](ValueId input) { return model.graph[input].data.has_value(); });
   const bool lists_weights = listed >= kManyInitializers && model.unlisted_initializers == 0;
-  return model.ir_version < 4 || lists_weights ? Initializers::constant : Initializers::overridable;
+  if (model.ir_version < 4) return Initializers::constant;
+  return lists_weights ? Initializers::weights : Initializers::overridable;
 }
 
 int settle_initializers(tensor::Model& model, Initializers choice) {
   Graph& graph = model.graph;
-  const auto has_default = [&](ValueId input) { return graph[input].data.has_value(); };
-  if (decide_initializers(model, choice) == Initializers::overridable) return 0;
-  const auto count = static_cast<int>(std::erase_if(graph.inputs, has_default));
+  choice = decide_initializers(model, choice);
+  if (choice == Initializers::overridable) return 0;
+  const std::vector<bool> weights =
+      choice == Initializers::weights ? used_as_weights(graph) : std::vector<bool>();
+  const auto count = static_cast<int>(std::erase_if(graph.inputs, [&](ValueId input) {
+    return graph[input].data && (choice == Initializers::constant || weights[index_of(input)]);
+  }));
   if (count > 0) model.ir_version = std::max<std::int64_t>(model.ir_version, 4);
   return count;
 }

@@ -1,7 +1,10 @@
 #include "frontend/normal/sizes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
+
+#include "tensor/float_format.h"
 
 namespace onnxsat::frontend {
 namespace {
@@ -24,7 +27,7 @@ Term clamp_bound(Term size, Term bound, std::int64_t lowest, Term highest,
     if (*number == 0 && highest == size) return 0;
   }
   const Term from_start = min(bound, highest);
-  if (is_nonnegative(bound, known)) return from_start;
+  if (known.is_nonnegative(bound)) return from_start;
   // Written so that x[1:] and x[:-1] get the same size.
   const Term from_end =
       highest == size ? size - min(-bound, size) : min(max(size + bound, lowest), highest);
@@ -104,10 +107,6 @@ Monomial factors_of(const Terms& sizes) {
 
 }  // namespace
 
-bool is_nonnegative(Term term, const KnownSizes& known) {
-  return term.bounds().least >= 0 || known.contains(term);
-}
-
 Term slice_start(Term size, Term start, std::int64_t step, const KnownSizes& known) {
   return clamp_bound(size, start, 0, step > 0 ? size : size - 1, known);
 }
@@ -140,6 +139,19 @@ Term quotient(const Terms& sizes, const Terms& divisors) {
 std::string spelling_with_inferred(Terms sizes, std::size_t inferred) {
   sizes[inferred] = -1;
   return "Reshape" + to_string(sizes);
+}
+
+Term entry_or_copy(Term entry, Term copied) {
+  const bool vanishes_too = quotient({copied}, {entry}) * entry == copied;
+  return vanishes_too ? entry : ite(equal(entry, 0), copied, entry);
+}
+
+double absent_clip_bound(tensor::ElementType element, int opset) {
+  // Before opset 12 it clips float16 as float32.
+  if (!is_float(element) || (element == tensor::ElementType::float16 && opset < 12))
+    return HUGE_VAL;
+  const tensor::FloatFormat format = tensor::float_format(element);
+  return std::ldexp(2 - format.epsilon(), format.bias());
 }
 
 Terms equal_parts(Term size, std::int64_t parts, int opset) {

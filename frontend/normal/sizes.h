@@ -5,18 +5,14 @@
 
 #include <cstdint>
 #include <string>
-#include <unordered_set>
+#include <string_view>
 
-#include "tensor/term.h"
+#include "frontend/normal/known_sizes.h"
 
 namespace onnxsat::frontend {
 
 // A larger term takes more nodes to compute from the inputs than to read off a nearby tensor.
 constexpr int kCheapTermSize = 7;
-
-// Terms that are the size of some tensor, and so at least 0 whatever their bounds say.
-using KnownSizes = std::unordered_set<tensor::Term>;
-bool is_nonnegative(tensor::Term term, const KnownSizes& known);
 
 // Where a Slice along an axis of that size starts, and how many elements it then takes.
 tensor::Term slice_start(tensor::Term size, tensor::Term start, std::int64_t step,
@@ -30,6 +26,14 @@ tensor::Term quotient(const tensor::Terms& sizes, const tensor::Terms& divisors)
 // The spelling of a Reshape to these sizes whose file left one of them to be inferred. That says
 // that the others are not 0, which lowering could not know from the normal form.
 std::string spelling_with_inferred(tensor::Terms sizes, std::size_t inferred);
+
+// The spelling of a Reshape in whose file a 0 did not copy the operand's size.
+constexpr std::string_view kReshapeWithZeros = "Reshape<allowzero>";
+// The size that an entry of a Reshape gives, if a 0 copies the operand's size.
+tensor::Term entry_or_copy(tensor::Term entry, tensor::Term copied);
+
+// The upper bound of a Clip that has none: ONNX Runtime turns an infinity into the largest float.
+double absent_clip_bound(tensor::ElementType element, int opset);
 
 // What a Split without sizes gives.
 tensor::Terms equal_parts(tensor::Term size, std::int64_t parts, int opset);

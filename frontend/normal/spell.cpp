@@ -193,43 +193,73 @@ std::optional<Shape> constant_target(const Shape& before, const Shape& after) {
   return std::nullopt;
 }
 
-// The node's sizes, with -1 where its file had that.
-Shape with_inferred_entry(const Node& node) {
-  Shape sizes = node.op.terms("shape");
-  for (std::size_t i = 0; i < sizes.size() && node.spelling.ends_with(']'); ++i) {
-    if (node.spelling != spelling_with_inferred(sizes, i)) continue;
-    sizes[i] = -1;
-    break;
+// The entries that the node had in a file where a 0 copies. They mean its sizes there, which the
+// sizes' own terms may not show. Nothing for any other node.
+std::optional<Shape> entries_as_read(const Node& node, const Shape& before) {
+  if (!node.spelling.starts_with("Reshape") || node.spelling == kReshapeWithZeros)
+    return std::nullopt;
+  const Shape& sizes = node.op.terms("shape");
+  Shape entries = sizes;
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const bool is_choice = i < before.size() && sizes[i].kind() == tensor::TermKind::ite;
+    if (is_choice && sizes[i] == entry_or_copy(sizes[i].args()[2], before[i]))
+      entries[i] = sizes[i].args()[2];
+    if (node.spelling.ends_with(']') && node.spelling == spelling_with_inferred(sizes, i))
+      entries[i] = -1;
   }
+  return entries;
+}
+
+// With -1 for the size that is dearest to compute, if it is dear and no other can be 0.
+std::optional<Shape> with_longest_inferred(Shape sizes) {
+  const auto longest = std::ranges::max_element(sizes, {}, &Term::size);
+  if (longest == sizes.end() || longest->size() <= kCheapTermSize / 2) return std::nullopt;
+  *longest = 1;
+  if (std::ranges::any_of(sizes, [](Term size) { return size.bounds().least < 1; }))
+    return std::nullopt;
+  *longest = -1;
   return sizes;
+}
+
+// Before `allowzero`, a size that may be 0 is inferred, or else has a 0 to copy.
+void reshape_without_allowzero(Emitter& out, const Node& node) {
+  const Shape before = shape_of(out, node);
+  Shape after = node.op.terms("shape");
+  const auto may_be_zero = [](Term size) { return size.bounds().least < 1; };
+  bool is_misread = false;
+  for (std::size_t i = 0; i < after.size(); ++i)
+    is_misread |= may_be_zero(after[i]) && (i >= before.size() || before[i] != after[i]);
+  ValueId source = node.inputs[0];
+  if (is_misread && std::ranges::count_if(after, may_be_zero) == 1) {
+    *std::ranges::find_if(after, may_be_zero) = -1;
+  } else if (is_misread) {
+    Terms column(after.size(), 1);
+    Terms repeats = column;
+    column[0] = -1;
+    for (std::size_t i = 1; i < after.size(); ++i) repeats[i] = min(after[i], 1);
+    source = out.add("Reshape", {source, out.list(column)}, {}, element_of(out, node));
+    source = out.add("Tile", {source, out.list(repeats)}, {}, element_of(out, node));
+  }
+  finish_node(out, node, "Reshape", {source, out.list(after)});
 }
 
 void reshape(Emitter& out, const Node& node) {
   if (try_relative(out, node, node.spelling)) return;
   const Shape before = shape_of(out, node);
-  Shape after = node.op.terms("shape");
-  if (const auto target = constant_target(before, after)) {
-    finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
-    return;
-  }
-  const Shape as_read = with_inferred_entry(node);
-  if (const auto target = constant_target(before, as_read); target && as_read != after) {
-    finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
-    return;
-  }
+  const Shape& after = node.op.terms("shape");
+  const auto as_read = entries_as_read(node, before);
+  auto target = constant_target(before, after);
+  if (!target && as_read) target = constant_target(before, *as_read);
+  if (target) return finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
   for (const std::string_view type : {"Unsqueeze", "Squeeze", "Flatten"}) {
     if (try_relative(out, node, type)) return;
   }
-  // Without `allowzero`, a computed 0 would be misread, which an inferred one is not.
-  if (out.opset() < 14) after = as_read;
-  Attributes attributes;
-  if (out.opset() >= 14) attributes.push_back({"allowzero", Term(1)});
-  for (std::size_t i = 0; i < after.size() && out.opset() < 14; ++i) {
-    if (after[i] == Term(0) && (i >= before.size() || before[i] != Term(0))) {
-      out.refuse("its Reshape cannot give a size of 0");
-    }
-  }
-  finish_node(out, node, "Reshape", {node.inputs[0], out.list(after)}, attributes);
+  if (as_read && (out.opset() < 14 || as_read != after))
+    return finish_node(out, node, "Reshape", {node.inputs[0], out.list(*as_read)});
+  if (const auto shorter = with_longest_inferred(after))
+    return finish_node(out, node, "Reshape", {node.inputs[0], out.list(*shorter)});
+  if (out.opset() < 14) return reshape_without_allowzero(out, node);
+  finish_node(out, node, "Reshape", {node.inputs[0], out.list(after)}, {{"allowzero", Term(1)}});
 }
 
 // Other moves
@@ -354,7 +384,8 @@ void cast(Emitter& out, const Node& node) {
 void clip(Emitter& out, const Node& node) {
   Ids inputs = node.inputs;
   Attributes attributes;
-  for (const auto& [name, absent] : {std::pair("min", -HUGE_VAL), std::pair("max", HUGE_VAL)}) {
+  const double largest = absent_clip_bound(element_of(out, node), out.opset());
+  for (const auto& [name, absent] : {std::pair("min", -largest), std::pair("max", largest)}) {
     const bool present = real_value(out, node, name) != absent;
     if (out.opset() >= 11) {
       inputs.push_back(present ? scalar_operand(out, node, name) : kAbsent);

@@ -64,10 +64,15 @@ void attention(Emitter& out, const Node& node) {
     const Shape full = {1, 1, shape_of(out, inputs[0])[1], shape_of(out, inputs[1])[1]};
     inputs[3] = out.add("Expand", {inputs[3], out.list(full)}, {}, ElementType::float32);
   }
+  const Term heads = node.op.term("q_num_heads");
+  const bool shares_keys = heads != node.op.term("kv_num_heads");
+  if (shares_keys && masked && shape_of(out, node.inputs[3]).size() == 4 &&
+      shape_of(out, node.inputs[3])[1] != Term(1)) {
+    out.refuse("ONNX Runtime refuses shared keys beside a mask for each head");
+  }
   if (out.opset() >= kAttentionOpset)
     return finish_node(out, node, "Attention", inputs, node.op.attributes);
-  const Term heads = node.op.term("q_num_heads");
-  if (heads != node.op.term("kv_num_heads")) out.refuse("it has no Attention with shared keys");
+  if (shares_keys) out.refuse("it has no Attention with shared keys");
   // The projections' bias and the padding mask come before the additive mask.
   if (masked) inputs.insert(inputs.begin() + 3, 2, kAbsent);
   finish_runtime_node(out, node, "MultiHeadAttention", inputs,

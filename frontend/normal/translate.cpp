@@ -70,19 +70,7 @@ std::optional<Shape> derive_shape(Draft& draft, const Op& op, std::span<const Va
   const std::vector<bool> none;
   const Source node{draft, op, inputs, none};
   try {
-    if (op.is_opaque("Resize") && node.has(3)) return resized_shape(node);
-    if (op.is_opaque("ConstantOfShape")) return draft.elements(node.input(0));
-    if (!op.is_opaque("Reshape") || !node.has(1)) return std::nullopt;
-    const std::int64_t rank = required(static_count(draft.graph[inputs[1]].type));
-    require(rank <= 64);
-    Shape shape = draft.elements(inputs[1]).value_or(Shape(static_cast<std::size_t>(rank), -1));
-    for (Term& size : shape) {
-      const bool computed = !size.as_integer() && !node.for_proof();
-      const bool known =
-          size.bounds().least > 0 || (computed && is_nonnegative(size, draft.shared.sizes));
-      if (!known) size = draft.shared.fresh_size();
-    }
-    return shape;
+    return derived_shape(node);
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -19,8 +19,7 @@ struct Translation {
 Translation translate(Draft& draft, const tensor::Op& op, std::span<const tensor::ValueId> inputs,
                       const std::vector<bool>& used);
 
-// The shape of an opaque node's first result, if the elements of a small operand tell more of it
-// than ONNX's inference can.
+// The shape of an opaque node's first result, if we know it better than ONNX's inference.
 std::optional<tensor::Shape> derive_shape(Draft& draft, const tensor::Op& op,
                                           std::span<const tensor::ValueId> inputs);
 

@@ -112,7 +112,7 @@ double written_cost(const Draft& draft, const Optimization& optimization) {
   const tensor::Graph graph = with_stand_ins(draft);
   if (given_context(optimization).sizes == options.context.sizes) {
     const tensor::Model model = frontend::lower(graph, optimization.input(), options.dialect);
-    return figures_of(model, options.context).estimate.total;
+    return figures_of(model, options.context, {}, options.assumptions).estimate.total;
   }
   // Observed sizes lose their names in writing, and stand-ins cannot be run to observe them again.
   const tensor::Graph output = with_stand_ins(draft_of(optimization.search()));

@@ -80,7 +80,9 @@ def test_going_down_names_the_operator_that_prevents_it(tmp_path):
 )
 def test_attention_is_recognized_however_it_is_scaled(flag, name, dynamic, scaling, tmp_path):
     model = attention(scaling, guard=True, dynamic=dynamic)
-    result, _ = optimize(model, tmp_path, flag)
+    # The fused kernels refuse empty operands.
+    never_empty = ["--assume", "batch >= 1, tokens >= 1"] if dynamic else []
+    result, _ = optimize(model, tmp_path, flag, *never_empty)
     assert operators(result)[name] == 1
     assert not {"Softmax", "Transpose", "Mul", "Div"} & set(operators(result))
     assert difference(model, result, ROWS) < 1e-5
@@ -158,7 +160,7 @@ def test_a_scatter_of_whole_rows_becomes_scatter_nd(rows, tmp_path):
           r = Unsqueeze(i, axes) s = Shape(u) e = Expand(r, s) y = ScatterElements(x, e, u)
         }"""
     )
-    result, _ = optimize(model, tmp_path)
+    result, _ = optimize(model, tmp_path, "--assume", "n")
     assert "ScatterND" in operators(result)
     feeds = {"x": normal(8, 32, 4), "i": np.array(rows, np.int64), "u": normal(len(rows), 32, 4)}
     assert difference(model, result, feeds) == 0

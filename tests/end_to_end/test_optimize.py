@@ -337,7 +337,7 @@ def test_a_wrong_choice_of_outputs_is_named(tmp_path, out, options, words):
 
 def test_a_cut_needs_a_rank_and_keeps_the_choice_of_initializers(tmp_path, out):
     weights = {f"w{n}": (4,) for n in range(9)}
-    steps = " ".join(f"t{n + 1} = Mul(t{n}, w{n})" for n in range(9))
+    steps = " ".join(f"t{n + 1} = PRelu(t{n}, w{n})" for n in range(9))
     listed = "".join(f", float[4] {name}" for name in weights)
     text = f"(float[4] t0, int64[r] s{listed}) => (float[4] y) {{ {steps} u = Reshape(t9, s)"
     source = save(tmp_path / "in.onnx", text + " y = Neg(u) }", **weights)

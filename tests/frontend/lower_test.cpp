@@ -56,7 +56,8 @@ TEST(Lower, ComputesEachListOfSizesOnce) {
       s = Shape(like)
       a = Concat<axis = 0>(s, four)
       y = Reshape(x, a)
-      t = Shape(y)
+      u = Shape(like)
+      t = Concat<axis = 0>(u, four)
       n = Neg(x)
       z = Reshape(n, t) })")),
       "Shape Concat[4] Reshape Neg Reshape");
@@ -120,6 +121,37 @@ TEST(Lower, ConvertsToAnotherOpsetOrNamesTheOperatorInTheWay) {
   EXPECT_EQ(respelled(squeeze, 9, {18}).opsets.at(""), 18);
   EXPECT_THAT([] { respelled("(float[3,3] x) => (float[3,3] y) { y = Trilu(x) }", 17, {13}); },
               ::testing::ThrowsMessage<Error>(::testing::HasSubstr("Trilu")));
+}
+
+TEST(Lower, DeclaresTheInputsAsTheyWere) {
+  const Model model =
+      respelled("(float[N,K] a, float[J,N] b) => (float[?,?] y) { y = MatMul(a, b) }");
+  EXPECT_EQ(to_string(model.graph[model.graph.inputs[1]].type), "float[J, N]");
+}
+
+TEST(Lower, RefusesUnequalBranchesBeforeOpset11) {
+  const auto branches = [](const char* step) {
+    return respelled(fmt::format(R"((float[2] x, bool c) => (float[?] y) {{
+      y = If(c) <then_branch = a () => (float[?] t) {{ t = {} }},
+                 else_branch = b () => (float[?] e) {{ e = Neg(x) }}> }})",
+                                 step),
+                     11, {10});
+  };
+  EXPECT_EQ(model_outline(branches("Abs(x)")), "If");
+  EXPECT_THAT([&] { branches("Concat<axis = 0>(x, x)"); },
+              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("the same shapes")));
+}
+
+TEST(Lower, RefusesToMoveAnAverageThatOpset19CountsOtherwise) {
+  const auto moved = [](int ceil_mode) {
+    return respelled(fmt::format(R"((float[N,1,T] x) => (float[?,?,?] y) {{
+      y = AveragePool<kernel_shape = [3], strides = [2], count_include_pad = 1, ceil_mode = {}>(x)
+      }})",
+                                 ceil_mode),
+                     17, {19});
+  };
+  EXPECT_EQ(model_outline(moved(0)), "AveragePool");
+  EXPECT_THROW(moved(1), Error);
 }
 
 TEST(CanExpress, KnowsOpsetsElementTypesAndReadableSizes) {

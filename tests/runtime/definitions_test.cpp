@@ -16,6 +16,7 @@
 #include "io/error.h"
 #include "runtime/fold.h"
 #include "runtime/session.h"
+#include "tensor/likely_size.h"
 #include "tensor/operator.h"
 
 namespace onnxsat::runtime {
@@ -226,7 +227,7 @@ Sizes sizes_of_result(const Graph& graph) {
   const Valuation by_name{[](Term symbol) { return Scalar(std::stol(symbol.name().substr(1))); }};
   Sizes sizes;
   for (const Term size : graph[graph.outputs[0].value].type.shape.value()) {
-    sizes.push_back(std::get<std::int64_t>(evaluate(size, by_name).value()));
+    sizes.push_back(std::get<std::int64_t>(evaluate(likely(size), by_name).value()));
   }
   return sizes;
 }
@@ -239,6 +240,19 @@ void expect_folding_agrees(const Case& drawn) {
   fold_constants(graph, constant_values(graph), {});
   ASSERT_TRUE(graph.nodes.empty());
   expect_close(graph[graph.outputs[0].value].data.value(), drawn.expected);
+}
+
+// That the axes of one name are equal, and no smaller than they were drawn.
+Terms what_names_say(const Graph& graph) {
+  Terms facts;
+  for (const TensorType& type : frontend::separate_axes(graph)) {
+    for (const Term size : type.shape.value()) {
+      if (size.as_integer()) continue;
+      facts.push_back(equal(size, likely(size)));
+      facts.push_back(at_most(std::stol(likely(size).name().substr(1)), size));
+    }
+  }
+  return facts;
 }
 
 bool can_express_all(const Graph& graph, const frontend::Dialect& dialect) {
@@ -260,7 +274,7 @@ bool expect_runtime_agrees(const Case& drawn, Graph graph, int opset) {
     if (!can_express_all(graph, dialect)) return false;
   }
   const Model lowered = frontend::lower(graph, origin, dialect);
-  const Graph again = frontend::normalize(lowered);
+  const Graph again = frontend::normalize(lowered, {.assumed = what_names_say(lowered.graph)});
   for (const Node& node : again.nodes)
     EXPECT_TRUE(node.op.definition != nullptr || !node.op.domain.empty()) << to_string(again);
   EXPECT_EQ(sizes_of_result(again), drawn.expected.sizes());

@@ -179,8 +179,54 @@ TEST(RoundTrip, NearestResizeInEveryMode) {
 
 TEST(RoundTrip, SoftmaxAcrossOpset13) {
   const char* text = "(float[N,3,M] x) => (float[N,3,M] y) { y = Softmax<axis = 1>(x) }";
-  expect_same_results(text, 11, 17, 1);
+  expect_same_results(text, 11, 17);
+  expect_same_results(text, 11, 11);
   expect_same_results(text, 17, 11, 1);
+}
+
+TEST(RoundTrip, ComputedEntriesOfAReshapeThatAreZeroOrMinusOne) {
+  for (const char* entries :
+       {"m, n, six", "m, minus, one", "n, less, six", "less, minus, m", "six, n, m"}) {
+    for (const auto& [opset, target, attribute] :
+         {std::tuple(11, 0, ""), {17, 0, ""}, {17, 11, ""}, {17, 11, "<allowzero = 1>"}}) {
+      // Older opsets cannot say that of an entry which may be -1 too.
+      if (*attribute != 0 && std::string_view(entries).contains("less, six")) continue;
+      expect_same_results(fmt::format(R"((float[N,M,6] x) => (float[?,?,?] y, int64[3] size)
+          <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] six = {{6}}, int64[1] minus = {{-1}}> {{
+        s = Shape(x)
+        n = Gather(s, zero)
+        m = Gather(s, one)
+        less = Sub(m, one)
+        t = Concat<axis = 0>({})
+        y = Reshape{}(x, t)
+        size = Shape(y) }})",
+                                      entries, attribute),
+                          opset, target);
+    }
+  }
+}
+
+TEST(RoundTrip, PoolsOverInputsSmallerThanTheirWindow) {
+  for (const char* window :
+       {"kernel_shape = [2], strides = [2]", "kernel_shape = [5], strides = [3]",
+        "kernel_shape = [3], strides = [2], pads = [1, 1], ceil_mode = 0"}) {
+    expect_same_results(fmt::format(R"((float[M,1,N] x) => (float[?,?,?] y, int64[3] size) {{
+      y = MaxPool<{}>(x)
+      size = Shape(y) }})",
+                                    window),
+                        17, 9);
+  }
+}
+
+TEST(RoundTrip, AttributesThatBecomeOperandsGetTheTypeOfTheData) {
+  expect_same_results(R"((float16[N,2] x) => (float16[?] y) {
+    s = Squeeze(x)
+    y = Clip<min = 0.5, max = 2.0>(s) })",
+                      10, 13, 2);
+  expect_same_results(R"((double[N,2] x) => (double[?,?] y) {
+    s = Squeeze(x)
+    y = Pad<pads = [0, 1, 1, 0], value = 0.5>(s) })",
+                      10, 13, 2);
 }
 
 TEST(RoundTrip, BodiesThatReadOuterSizesAndConstants) {

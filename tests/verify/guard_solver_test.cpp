@@ -41,12 +41,12 @@ struct Outcome {
 Outcome merge_beside(const std::string& node, rules::GuardOracle* oracle) {
   static const auto kRules = rules::read_rules("examples/parallel_gemm/merge.rules");
   const tensor::Graph graph = frontend::normalize(frontend::parse_model(
-      R"(<ir_version: 10, opset_import: ["" : 21]>
+                                                      R"(<ir_version: 10, opset_import: ["" : 21]>
       g (float[M,K] X, float[K,N] V, float[P] B, float[K,D] W, float[D] C) => (float[?,?] Y, float[?,?] Z, float[?] U) {
         Y = Gemm(X, V, B)
         Z = Gemm(X, W, C)
-      )" +
-      node + "}"));
+      )" + node + "}"),
+                                                  {.exact_empty = true});
   rules::TensorEGraph egraph(graph, std::vector<bool>(graph.values.size()));
   const std::vector<const rules::Rule*> guarded = {&kRules.at(1)};
   rules::Saturator saturator(egraph, guarded, oracle);

@@ -28,6 +28,8 @@ struct CheckOptions {
   std::function<void(const std::string&)> progress;
   // In seconds by the clock. The check then ends with what is known.
   std::optional<double> time_limit;
+  // Only sizes that meet these are tried; see assumed_sizes.h.
+  tensor::Terms assumed;
 };
 
 // How the notes start that say so.

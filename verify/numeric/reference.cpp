@@ -7,6 +7,7 @@
 
 #include "io/error.h"
 #include "io/wording.h"
+#include "verify/numeric/assumed_sizes.h"
 #include "verify/numeric/branches.h"
 #include "verify/numeric/findings.h"
 #include "verify/numeric/search.h"
@@ -47,8 +48,9 @@ class ReferenceFinder {
                "ONNX Runtime cannot load the first model: " + error.cause());
       return {};
     }
-    TrialSearch search(subjects_.inputs, subjects_.sizes,
-                       [&](const Plan& plan) { return attempt(plan); });
+    TrialSearch search(
+        subjects_.inputs, subjects_.sizes, [&](const Plan& plan) { return attempt(plan); },
+        options_.assumed);
     if (!find_first(search)) return {};
     if (!options_.only_inputs) {
       search.find_others();
@@ -89,7 +91,10 @@ class ReferenceFinder {
       }
       supervisor_.tell(
           fmt::format("checking: the first model on input {}", found_.trials.size() + 1));
-      run(plan, draw_inputs(subjects_.inputs, plan, options_.seed * 1000 + number), factor);
+      auto inputs = draw_inputs(subjects_.inputs, plan, options_.seed * 1000 + number);
+      if (!meets(options_.assumed, subjects_.before.graph, inputs))
+        throw Error("", "their sizes do not meet --assume");
+      run(plan, std::move(inputs), factor);
       return true;
     } catch (const Error& error) {
       if (complaint_.empty()) complaint_ = error.cause();

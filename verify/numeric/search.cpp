@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "verify/numeric/assumed_sizes.h"
+
 namespace onnxsat::verify {
 namespace {
 
@@ -23,13 +25,16 @@ void add_new(std::vector<Sizes>& list, const Sizes& sizes) {
 
 }  // namespace
 
-TrialSearch::TrialSearch(const std::vector<Input>& inputs, Sizes typical, Attempt attempt)
+TrialSearch::TrialSearch(const std::vector<Input>& inputs, Sizes typical, Attempt attempt,
+                         tensor::Terms assumed)
     : inputs_(inputs),
       symbols_(symbols_in(inputs)),
       typical_(std::move(typical)),
-      attempt_(std::move(attempt)) {}
+      attempt_(std::move(attempt)),
+      assumed_(std::move(assumed)) {}
 
 bool TrialSearch::try_plan(Plan plan) {
+  fit_sizes(assumed_, plan.sizes);
   const double typical = count_elements(inputs_, {.sizes = typical_});
   const double most = std::min(std::max(kModestElements, 4 * typical), kMostElements);
   if (count_elements(inputs_, plan) > most || ++attempts_ > kMostAttempts || !attempt_(plan))

@@ -17,7 +17,8 @@ using Attempt = std::function<bool(const Plan&)>;
 
 class TrialSearch {
  public:
-  TrialSearch(const std::vector<Input>& inputs, Sizes typical, Attempt attempt);
+  TrialSearch(const std::vector<Input>& inputs, Sizes typical, Attempt attempt,
+              tensor::Terms assumed = {});
 
   // The given inputs as they are, and one guess at the rest.
   bool try_given();
@@ -46,6 +47,7 @@ class TrialSearch {
   std::vector<Symbol> symbols_;
   Sizes typical_;
   Attempt attempt_;
+  tensor::Terms assumed_;
   std::vector<Plan> accepted_;
   int attempts_ = 0;
 };

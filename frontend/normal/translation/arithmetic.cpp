@@ -11,8 +11,10 @@ Results cast_like(Source& node) {
 }
 
 Results clip(Source& node) {
-  const Term low = tensor::real(node.number("min", 1, -HUGE_VAL));
-  const Term high = tensor::real(node.number("max", 2, HUGE_VAL));
+  const double absent =
+      node.for_proof() ? HUGE_VAL : absent_clip_bound(node.element(), node.opset());
+  const Term low = tensor::real(node.number("min", 1, -absent));
+  const Term high = tensor::real(node.number("max", 2, absent));
   return {node.add("Clip", {node.input(0)}, {{"min", low}, {"max", high}})};
 }
 
@@ -91,6 +93,26 @@ Results attention(Source& node) {
         required(node.shape()[2].as_integer()) / node.op.integer("q_num_heads");
     node.op.set("scale", tensor::real(1 / std::sqrt(static_cast<float>(width))));
   }
+  Results operands(node.inputs.begin(), node.inputs.end());
+  Shape mask = node.has(3) ? node.shape(3) : Shape{};
+  // A mask may turn out to have one row for all queries, so it says nothing of their number.
+  if (mask.size() == 4 && mask[2] != node.shape()[1] && !mask[2].as_integer()) {
+    mask[2] = node.shape()[1];
+    operands[3] = node.add("Expand", {operands[3]}, {{"shape", mask}});
+  }
+  Source complete{node.draft, node.op, operands, node.used};
+  return as_in_table(complete);
+}
+
+// ONNX Runtime also stretches the operand to a larger slope.
+Results prelu(Source& node) {
+  const Shape shape = node.shape();
+  const Shape slope = node.shape(1);
+  for (std::size_t back = 1; back <= std::min(shape.size(), slope.size()); ++back) {
+    const Term size = shape[shape.size() - back];
+    const Term given = slope[slope.size() - back];
+    require(given == Term(1) || given == size || node.is_at_least(size, 2));
+  }
   return as_in_table(node);
 }
 
@@ -113,11 +135,17 @@ Results quantizing(Source& node) {
 
 Translator arithmetic_translator(const std::string& type) {
   static const std::map<std::string_view, Translator> kTranslators = {
-      {"Attention", attention},         {"BatchNormalization", batch_normalization},
-      {"CastLike", cast_like},          {"Clip", clip},
-      {"DequantizeLinear", quantizing}, {"Dropout", dropout},
-      {"LogSoftmax", softmax},          {"Pow", power},
-      {"QuantizeLinear", quantizing},   {"Softmax", softmax},
+      {"Attention", attention},
+      {"BatchNormalization", batch_normalization},
+      {"CastLike", cast_like},
+      {"Clip", clip},
+      {"DequantizeLinear", quantizing},
+      {"Dropout", dropout},
+      {"LogSoftmax", softmax},
+      {"Pow", power},
+      {"PRelu", prelu},
+      {"QuantizeLinear", quantizing},
+      {"Softmax", softmax},
   };
   if (const auto found = kTranslators.find(type); found != kTranslators.end()) return found->second;
   return type.starts_with("Reduce") && tensor::find_operator(type) != nullptr ? reduce : nullptr;

@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 
 #include "frontend/normal/sizes.h"
 #include "frontend/normal/translation/source.h"
@@ -6,37 +7,84 @@
 namespace onnxsat::frontend::translation {
 namespace {
 
-Results reshape(Source& node) {
+// The size that entry `i` of a Reshape gives, where a 0 copies the operand's size.
+Term copied_or_given(const Source& node, const Shape& entries, std::size_t i) {
   const Shape before = node.shape();
-  Shape sizes = required(node.list("shape", 1));
+  const KnownSizes& known = node.draft.known;
+  const Term entry = entries[i];
+  if (entry == Term(0)) {
+    require(i < before.size());
+    return before[i];
+  }
+  if (node.for_proof()) return ite(equal(entry, 0), i < before.size() ? before[i] : -1, entry);
+  if (known.is_positive(entry)) return entry;
+  // A 0 is an error if there is nothing to copy, or if it leaves places for an empty operand.
+  Shape with_copy = entries;
+  if (i < before.size()) with_copy[i] = before[i];
+  const bool leaves_places =
+      std::ranges::all_of(with_copy, [&](Term size) { return known.is_positive(size); }) &&
+      quotient(before, {entry}) * entry == product(before);
+  if (i < before.size() && !leaves_places) return entry_or_copy(entry, before[i]);
+  node.needs(!equal(entry, 0));
+  return entry;
+}
+
+// A computed entry may be -1, and so inferred, unless another is, or it counts the elements left.
+void require_no_hidden_inference(const Source& node, const Shape& entries) {
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i] == Term(-1) || node.draft.known.is_nonnegative(entries[i])) continue;
+    require(!node.for_proof() && !entries[i].as_integer());
+    Shape others = entries;
+    others[i] = 1;
+    require(std::ranges::contains(entries, Term(-1)) ||
+            quotient(node.shape(), others) == entries[i]);
+    node.needs(at_most(0, entries[i]));
+  }
+}
+
+Results reshape(Source& node) {
+  const Shape entries = required(node.list("shape", 1));
+  require(std::ranges::count(entries, Term(-1)) <= 1);
+  require_no_hidden_inference(node, entries);
   const bool zero_copies = node.integer("allowzero", 0) == 0;
+  Shape sizes = entries;
   std::optional<std::size_t> inferred;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] == Term(-1)) {
-      require(!inferred);
-      inferred = i;
-    } else if (sizes[i] == Term(0) && zero_copies) {
-      require(i < before.size());
-      sizes[i] = before[i];
-    } else if (!is_nonnegative(sizes[i], node.draft.shared.sizes)) {
-      // A choice may well be one between a size and -1.
-      require(!node.for_proof() && sizes[i].kind() != tensor::TermKind::ite);
-      require(!sizes[i].as_integer());
-    } else if (node.for_proof() && zero_copies) {
-      sizes[i] = ite(equal(sizes[i], 0), i < before.size() ? before[i] : Term(-1), sizes[i]);
-    }
+    if (entries[i] == Term(-1)) inferred = i;
+    if (entries[i] != Term(-1) && zero_copies) sizes[i] = copied_or_given(node, entries, i);
   }
   if (inferred) {
     sizes[*inferred] = 1;
     require(!std::ranges::contains(sizes, Term(0)));
-    const Term rest = quotient(before, sizes);
+    for (const Term size : sizes) node.needs(at_most(1, size));
+    const Term rest = quotient(node.shape(), sizes);
     sizes[*inferred] = node.for_proof() ? ite(equal(product(sizes), 0), -1, rest) : rest;
   }
   const ValueId result = node.reshape(node.input(0), sizes);
-  if (inferred && !sizes[*inferred].as_integer() && !node.for_proof()) {
-    node.draft.graph.nodes.back().spelling = spelling_with_inferred(sizes, *inferred);
-  }
+  std::string& spelling = node.draft.graph.nodes.back().spelling;
+  if (!inferred && !zero_copies) spelling = kReshapeWithZeros;
+  if (inferred && !sizes[*inferred].as_integer() && !node.for_proof())
+    spelling = spelling_with_inferred(sizes, *inferred);
   return {result};
+}
+
+// ONNX Runtime lets an empty piece differ from the others on every axis. The table does not.
+Results concat(Source& node) {
+  const std::size_t along = axis_in(node.op.integer("axis"), node.rank());
+  const Shape first = node.shape();
+  std::set<std::size_t> differing;
+  std::set<std::size_t> emptying;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const Shape piece = node.shape(i);
+    require(piece.size() == first.size());
+    for (std::size_t axis = 0; axis < piece.size(); ++axis) {
+      if (axis != along && piece[axis] != first[axis]) differing.insert(axis);
+      if (!node.is_at_least(piece[axis], 1)) emptying.insert(axis);
+    }
+  }
+  // A piece that is empty only where it differs would leave a part of the result unwritten.
+  require(differing.empty() || emptying.empty() || (emptying.size() == 1 && emptying == differing));
+  return as_in_table(node);
 }
 
 Results flatten(Source& node) {
@@ -87,7 +135,7 @@ Results slice(Source& node) {
       required(to_integers(node.list("steps", 4).value_or(Terms(starts.size(), 1))));
   require(!starts.empty() && ends.size() == starts.size());
   require(axes.size() == starts.size() && steps.size() == starts.size());
-  const KnownSizes& known = node.draft.shared.sizes;
+  const KnownSizes& known = node.draft.known;
   ValueId result = node.input(0);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     require(steps[i] != 0 && -INT32_MAX < steps[i] && steps[i] < INT32_MAX);
@@ -160,6 +208,14 @@ Results pad(Source& node) {
     pads[rank + axes[i]] = given[axes.size() + i];
   }
   node.exact = node.text("mode", "constant") == "constant";
+  // ONNX Runtime lets one side crop what the other adds.
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    const Term fewer = min(pads[axis], pads[rank + axis]);
+    const bool adds_nothing = at_most(max(pads[axis], pads[rank + axis]), 0).is_true();
+    const bool is_one_sided = pads[axis] == Term(0) || pads[rank + axis] == Term(0);
+    const auto is_kept = [&](Term amount) { return node.is_at_least(amount, -node.shape()[axis]); };
+    node.exact &= adds_nothing || is_one_sided || is_kept(fewer);
+  }
   const double value = node.number("value", 2, 0);
   require(!std::isnan(value));
   return {node.add("Pad", {node.input(0)}, {{"pads", pads}, {"value", tensor::real(value)}})};
@@ -174,24 +230,6 @@ bool repeats_elements(const Source& node) {
   if (origin == "asymmetric" || origin == "tf_half_pixel_for_nn") return rounding == "floor";
   const bool centred = origin == "half_pixel" || origin == "pytorch_half_pixel";
   return centred && rounding.starts_with("round_") && node.integer("antialias", 0) == 0;
-}
-
-std::vector<std::size_t> resized_axes(const Source& node) {
-  const bool given = node.op.find("axes") != nullptr;
-  return axes_in(given ? node.op.terms("axes") : first_axes(node.rank()), node.rank());
-}
-
-std::vector<double> given_scales(const Source& node) {
-  if (const auto* attribute = node.op.find("scales")) {
-    const auto* floats = std::get_if<std::vector<float>>(attribute);
-    require(floats != nullptr);
-    return {floats->begin(), floats->end()};
-  }
-  const Tensor data = node.data(node.opset() < 11 ? 1 : 2);
-  require(is_float(data.element()) && data.count() <= node.rank());
-  std::vector<double> scales;
-  for (std::int64_t i = 0; i < data.count(); ++i) scales.push_back(tensor::to_double(data.at(i)));
-  return scales;
 }
 
 Results resize(Source& node) {
@@ -230,7 +268,7 @@ Results range(Source& node) {
   const std::int64_t step = required(scalar(2).as_integer());
   require(step != 0);
   const Term distance = step > 0 ? scalar(1) - start : start - scalar(1);
-  const bool forwards = is_nonnegative(distance, node.draft.shared.sizes);
+  const bool forwards = node.draft.known.is_nonnegative(distance);
   const Term count = ceil_div(forwards ? distance : max(distance, 0), std::abs(step));
   return {node.add("Range", {},
                    {{"type", Term(static_cast<int>(node.element()))},
@@ -240,6 +278,24 @@ Results range(Source& node) {
 }
 
 }  // namespace
+
+std::vector<std::size_t> resized_axes(const Source& node) {
+  const bool given = node.op.find("axes") != nullptr;
+  return axes_in(given ? node.op.terms("axes") : first_axes(node.rank()), node.rank());
+}
+
+std::vector<double> given_scales(const Source& node) {
+  if (const auto* attribute = node.op.find("scales")) {
+    const auto* floats = std::get_if<std::vector<float>>(attribute);
+    require(floats != nullptr);
+    return {floats->begin(), floats->end()};
+  }
+  const Tensor data = node.data(node.opset() < 11 ? 1 : 2);
+  require(is_float(data.element()) && data.count() <= node.rank());
+  std::vector<double> scales;
+  for (std::int64_t i = 0; i < data.count(); ++i) scales.push_back(tensor::to_double(data.at(i)));
+  return scales;
+}
 
 Shape resized_shape(const Source& node) {
   require(node.text("keep_aspect_ratio_policy", "stretch") == "stretch");
@@ -253,6 +309,7 @@ Shape resized_shape(const Source& node) {
 
 Translator shape_translator(const std::string& type) {
   static const std::map<std::string_view, Translator> kTranslators = {
+      {"Concat", concat},
       {"ConstantOfShape", constant_of_shape},
       {"Expand", expand},
       {"Flatten", flatten},

@@ -47,6 +47,14 @@ struct Source {
 
   [[nodiscard]] int opset() const { return draft.shared.opset; }
   [[nodiscard]] bool for_proof() const { return draft.shared.options.exact_empty; }
+  // Whether a size is that large wherever the node runs. A proof speaks of valid nodes alone.
+  [[nodiscard]] bool is_at_least(Term size, Term bound) const {
+    return for_proof() || draft.known.is_nonnegative(size - bound);
+  }
+  // Records what the node needs of its sizes, and its normal form does not show.
+  void needs(Term condition) const {
+    if (!for_proof()) draft.known.learn(condition);
+  }
   [[nodiscard]] bool has(std::size_t i) const { return i < inputs.size() && inputs[i] != kAbsent; }
   [[nodiscard]] ValueId input(std::size_t i) const {
     require(has(i));
@@ -110,6 +118,11 @@ Results windowed(Source& node);
 Translator shape_translator(const std::string& type);
 Translator arithmetic_translator(const std::string& type);
 
+// For an opaque node. Nothing, or an Error, if ONNX's inference has to do.
+std::optional<Shape> derived_shape(const Source& node);
+
+std::vector<std::size_t> resized_axes(const Source& node);
+std::vector<double> given_scales(const Source& node);
 // The shape that a Resize's `sizes` operand asks for.
 Shape resized_shape(const Source& node);
 

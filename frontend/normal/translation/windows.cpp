@@ -30,6 +30,23 @@ Terms same_pads(Source& node, const Terms& kernel, bool more_at_end) {
   return pads;
 }
 
+// ONNX Runtime also pools an input that is smaller than the window, to one element or none.
+void allow_for_small_inputs(Source& node, ValueId result) {
+  const Op op = node.draft.graph.nodes.back().op;
+  const Shape shape = node.shape();
+  const std::size_t count = shape.size() - 2;
+  for (std::size_t i = 0; i < count; ++i) {
+    // Only an empty batch may have empty images.
+    if (node.is_at_least(shape[0], 1)) node.needs(at_most(1, shape[i + 2]));
+    const Term span = (op.terms("kernel_shape")[i] - 1) * op.terms("dilations")[i] + 1;
+    if (node.is_at_least(shape[i + 2] + op.terms("pads")[i] + op.terms("pads")[count + i], span))
+      continue;
+    node.exact = false;
+    Term& size = node.draft.graph[result].type.shape.value()[i + 2];
+    size = node.draft.shared.fresh_size(size);
+  }
+}
+
 }  // namespace
 
 Results windowed(Source& node) {
@@ -54,7 +71,9 @@ Results windowed(Source& node) {
     node.drop_attribute("pads");
     if (mode != "VALID") node.op.set("pads", same_pads(node, kernel, mode == "SAME_UPPER"));
   }
-  return as_in_table(node);
+  Results results = as_in_table(node);
+  if (node.op.type.ends_with("Pool")) allow_for_small_inputs(node, results[0]);
+  return results;
 }
 
 }  // namespace onnxsat::frontend::translation
