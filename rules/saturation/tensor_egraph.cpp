@@ -119,6 +119,7 @@ void TensorEGraph::load_node(const Node& node, const std::vector<bool>& foldable
 }
 
 void TensorEGraph::collect_size_facts() {
+  size_facts_ = source_.assumed;
   std::unordered_set<Term> seen;
   const auto is_static = [&](ValueId id) { return static_bytes(source_[id].type).has_value(); };
   for (const Node& node : source_.nodes) {

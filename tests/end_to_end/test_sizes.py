@@ -92,6 +92,13 @@ def test_fused_attention_takes_a_mask_of_one_row_whatever_its_name(flag, tmp_pat
     assert difference(model, result, feeds) < 1e-5
 
 
+def test_a_guard_holds_by_an_assumption_that_is_no_equality(tmp_path):
+    model = parse("""g (float[N,64] x) => (float[N,64] y)
+      <int64[1] zero = {0}, int64[1] most = {512}> { s = Slice(x, zero, most) y = Neg(s) }""")
+    assert "Slice" in operators(optimize(model, tmp_path)[0])
+    assert operators(optimize(model, tmp_path, "--assume", "N <= 500")[0]) == {"Neg": 1}
+
+
 def test_states_with_defaults_stay_inputs_beside_listed_weights(tmp_path):
     weights = {f"w{i}": normal(4, 4, seed=i) for i in range(8)}
     layers = " ".join(f"h{i + 1} = MatMul(h{i}, w{i})" for i in range(8))
