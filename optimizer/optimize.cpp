@@ -48,41 +48,57 @@ void forbid(Job& job, const rules::Rule* rule, int rules_blamed) {
   if (rules_blamed == kMostRulesBlamed) job.options.rules.clear();
 }
 
-// The input is right whatever a check says of it, such as of one that is random in a hidden way.
-verify::CheckResult final_check(Inspection inspection) {
-  if (!inspection.failed()) return std::move(inspection.check);
-  return {.message = "the result is the input itself, which does not repeat its own outputs"};
+struct Setbacks {
+  std::vector<Fallback> fallbacks;
+  // For right rules, whose results only the runtime's own optimizer trips over.
+  std::vector<std::string> notes;
+
+  void add(const Job& job, const Blame& blame) {
+    Fallback fallback = describe(job, blame);
+    if (blame.inspection.is_unloadable) {
+      notes.push_back(std::move(fallback.message));
+    } else {
+      fallbacks.push_back(std::move(fallback));
+    }
+  }
+};
+
+Optimization conclude(std::unique_ptr<Job> job, Proposal proposal, Candidate result,
+                      const Inspection& inspection, const Setbacks& setbacks) {
+  verify::CheckResult check = inspection.check;
+  // The input is right whatever a check says of it, such as of one that is random in a hidden way.
+  if (inspection.failed())
+    check = {.message = "the result is the input itself, which does not repeat its own outputs"};
+  check.notes.append_range(setbacks.notes);
+  return {std::move(job), std::move(proposal), std::move(result), std::move(check),
+          setbacks.fallbacks};
 }
 
-Optimization unchanged(std::unique_ptr<Job> job, Proposal proposal, const Inspection& failure,
-                       std::vector<Fallback> fallbacks) {
+Optimization unchanged(std::unique_ptr<Job> job, Proposal proposal, const Blame& blame,
+                       const Setbacks& setbacks) {
   if (job->converts_opset) {
     throw Error("--opset", fmt::format("no right model can be written in opset {}: {}",
-                                       job->options.dialect.opset, failure.check.message));
+                                       job->options.dialect.opset, blame.inspection.check.message));
   }
   Candidate input = own_form(proposal);
-  verify::CheckResult check = final_check(inspect(*job, input.model));
-  return {std::move(job), std::move(proposal), std::move(input), std::move(check),
-          std::move(fallbacks)};
+  const Inspection inspection = inspect(*job, input.model);
+  return conclude(std::move(job), std::move(proposal), std::move(input), inspection, setbacks);
 }
 
 }  // namespace
 
 Optimization optimize(tensor::Model input, Options options) {
   std::unique_ptr<Job> job = prepare(std::move(input), std::move(options));
-  std::vector<Fallback> fallbacks;
+  Setbacks setbacks;
   for (int round = 1;; ++round) {
     Proposal proposal = Proposal::search(*job);
     Candidate best = best_of(proposal);
     const Inspection inspection = inspect(*job, best.model);
-    if (!inspection.failed() || best.is_input) {
-      return {std::move(job), std::move(proposal), std::move(best), final_check(inspection),
-              std::move(fallbacks)};
-    }
+    if (!inspection.failed() || best.is_input)
+      return conclude(std::move(job), std::move(proposal), std::move(best), inspection, setbacks);
     const Blame blame = find_blame(proposal, inspection);
-    if (!blame.inspection.is_unloadable) fallbacks.push_back(describe(*job, blame));
-    if (!blame.rewrite)
-      return unchanged(std::move(job), std::move(proposal), blame.inspection, std::move(fallbacks));
+    setbacks.add(*job, blame);
+    if (!blame.rewrite) return unchanged(std::move(job), std::move(proposal), blame, setbacks);
     forbid(*job, blame.rewrite->rule, round);
   }
 }

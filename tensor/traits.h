@@ -44,6 +44,9 @@ enum class Effect : std::uint8_t {
   curves,      // any other continuous function
 };
 
+// Where a curve is 0.
+enum class Zeros : std::uint8_t { anywhere, at_zero, nowhere };
+
 // How the cost model counts the steps of a kernel that has no formula, or a misleading one.
 enum class Work : std::uint8_t {
   as_defined,
@@ -61,6 +64,7 @@ struct Traits {
   Effect effect = Effect::unknown;
   // The result's range, where that is known. It is unbounded at a pole and outside the domain.
   RealRange (*range)(const Op&, Operands) = nullptr;
+  Zeros zeros = Zeros::anywhere;
   // The most by which it magnifies an error in the first operand, where the effect does not say.
   double (*gain)(const Op&, Operands) = nullptr;
   // The operand at whose 0 the function has a pole or ends, if any.

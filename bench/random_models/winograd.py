@@ -27,6 +27,9 @@ def wide_convolution(b: Builder) -> Tensor:
         b.hard_data[x.name] = data.poisoned(math.nan)
     elif reader is step and b.chance(0.5):
         weights, b.hard_data[x.name] = b.values.integers(-1, 2, shape), data.whole
+    if b.chance(0.8):  # The rules leave raw inputs alone.
+        scales = b.values.uniform(0.5, 2, [channels, 1, 1, 1])
+        x = b.op("Conv", x, b.constant(scales, x.dtype), group=channels)
     operands = [b.constant(weights, x.dtype)]
     if reader not in (step, edge) and b.chance(0.5):
         operands.append(b.weight(x.dtype, [channels]))

@@ -22,7 +22,7 @@ class _Result:
 
 @dataclass(frozen=True)
 class Fallback:
-    """A rewrite that was left out, because the check failed with it."""
+    """A rule that was left out, because the check failed with it."""
 
     rule: str
     node: str

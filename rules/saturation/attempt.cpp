@@ -345,7 +345,7 @@ std::optional<Replacement> Attempt::build() && {
   if (!rounds_alike(variant_, replacement.graph)) {
     const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);
     for (std::size_t i = 0; i < site_.size(); ++i) {
-      if (replaced[i] && fact(i).demand.has(Demand::kBits)) return std::nullopt;
+      if (replaced[i] && needs_its_bits(graph_, site_[i])) return std::nullopt;
     }
     replacement.forgoes |= Demand::kBits;
   }

@@ -51,6 +51,13 @@ bool may_show_wrapping(const Variant& left, const tensor::Graph& right) {
   return wraps && shows;
 }
 
+bool needs_its_bits(const TensorEGraph& graph, NodeId node) {
+  const Demand& demand = graph.fact(first_class(node)).demand;
+  return demand.has(Demand::kBits) ||
+         (demand.has(Demand::kZeros) &&
+          may_cancel_exactly(*graph.op(node), graph.describe(graph.operands(node))));
+}
+
 std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right) {
   const auto readers = consumers(right);
   std::vector<bool> replaced(left.steps.size());

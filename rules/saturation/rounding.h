@@ -17,6 +17,9 @@ bool rounds_alike(const Variant& left, const tensor::Graph& right);
 // side divides, orders or converts integers, which would show it.
 bool may_show_wrapping(const Variant& left, const tensor::Graph& right);
 
+// Whether the model relies on the last bit of what an e-node computes.
+bool needs_its_bits(const TensorEGraph& graph, NodeId node);
+
 // By step: whether it is an operator whose work the right side does anew, and does not just read.
 std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right);
 

@@ -222,7 +222,8 @@ std::vector<Operand> TensorEGraph::describe(std::span<const ClassId> operands) c
   std::vector<Operand> described;
   for (const ClassId operand : operands) {
     const Fact& known = fact(operand);
-    described.emplace_back(known.type.element, known.contents, index(engine_.find(operand)));
+    described.emplace_back(known.type.element, known.contents, index(engine_.find(operand)),
+                           known.type.shape ? known.type.shape->size() : 0);
   }
   return described;
 }

@@ -40,7 +40,8 @@ std::vector<Operand> ValueAnalysis::operands_of(const Graph& graph, const Node& 
   for (const ValueId input : node.inputs) {
     operands.push_back(input == kAbsent
                            ? Operand()
-                           : Operand{graph[input].type.element, contents(input), index_of(input)});
+                           : Operand{graph[input].type.element, contents(input), index_of(input),
+                                     graph[input].type.shape.value_or(Shape()).size()});
   }
   return operands;
 }

@@ -104,8 +104,16 @@ bool is_defined_at(const Op& op, Operands operands, std::size_t position, double
   return traits.range != nullptr && traits.range(op, ranges).is_bounded();
 }
 
-bool is_learned_shift(const Contents& contents) {
-  return contents.irregular && !contents.may_be_zero;
+bool is_zero(const Contents& contents) {
+  return contents.constant && contents.range.magnitude() == 0;
+}
+
+// A shift makes another exact number of each exact zero.
+Grain shifted(Grain grain, const Contents& shift) {
+  if (grain == Grain::generic || is_zero(shift)) return grain;
+  if (!shift.constant) return std::min(grain, shift.grain);
+  if (grain != Grain::summed || !shift.irregular) return Grain::exact;
+  return shift.may_be_zero ? Grain::summed : Grain::generic;
 }
 
 class Transfer {
@@ -218,32 +226,43 @@ class Transfer {
     }
     if (computed.empty() || rounds_by_adding(op_, operands_)) return exact;
     const auto [finest, coarsest] = std::ranges::minmax(computed);
-    const bool has_bias = data_.size() > 2 && is_learned_shift(data_[2]);
+    const auto biased = [&](Grain sums) {
+      return data_.size() > 2 ? shifted(sums, data_[2]) : sums;
+    };
     switch (traits_.effect) {
-      case Effect::weighs:
-        if (coarsest == exact &&
-            !std::ranges::any_of(data_ | std::views::take(2), &Contents::irregular))
-          return exact;
-        return has_bias ? generic : noisy;
+      case Effect::weighs: {
+        const bool is_learned =
+            std::ranges::any_of(data_ | std::views::take(2), &Contents::irregular);
+        return coarsest == exact && !is_learned ? exact : biased(summed);
+      }
       case Effect::normalizes:
-        return has_bias ? generic : noisy;
-      case Effect::adds:
+        return biased(summed);
+      case Effect::adds: {
         // The difference of two values may be an exact 0.
-        if (computed.size() > 1) return coarsest == generic ? noisy : finest;
-        if (finest != exact && std::ranges::any_of(data_, is_learned_shift)) return generic;
-        return finest;
+        Grain sum = computed.size() > 1 && coarsest == generic ? summed : finest;
+        for (const Contents& term : data_) sum = term.constant ? shifted(sum, term) : sum;
+        return sum;
+      }
       case Effect::multiplies:
       case Effect::divides:
+        // A value over its own maximum is exactly 1.
+        if (traits_.effect == Effect::divides && !data_.back().constant) return exact;
         if (computed.size() > 1) return std::min(coarsest, noisy);
-        return std::ranges::all_of(data_, &Contents::may_be_zero) ? std::min(finest, noisy)
+        return std::ranges::all_of(data_, &Contents::may_be_zero) ? std::min(finest, summed)
                                                                   : finest;
-      case Effect::converts:
-        // Rounding to fewer bits makes ties and whole numbers.
-        return exact;
       default:
-        // What has bounds may sit exactly on them.
-        return range.is_bounded() ? exact : std::min(finest, noisy);
+        return has_no_exact_value_but_zero(range) ? std::min(finest, noisy) : exact;
     }
+  }
+
+  // It may sit exactly on a bound, and on what it makes of 0.
+  [[nodiscard]] bool has_no_exact_value_but_zero(RealRange range) const {
+    const auto is_open = [](double bound) { return bound == 0 || std::isinf(bound); };
+    if (!is_open(range.least) || !is_open(range.greatest)) return false;
+    if (traits_.effect == Effect::curves) return traits_.zeros == Zeros::at_zero;
+    const auto adds_a_value = [](const Contents& x) { return x.constant && !is_zero(x); };
+    return (traits_.effect == Effect::selects || traits_.effect == Effect::overwrites) &&
+           std::ranges::none_of(data_, adds_a_value);
   }
 
   const Op& op_;
@@ -300,9 +319,7 @@ Contents contents_of_result(const Op& op, Operands operands, ElementType result)
 
 Contents either_of(const Contents& a, const Contents& b) {
   // Zeros among noisy values leave them noisy.
-  const auto grain = [](const Contents& side) {
-    return side.constant && side.range.magnitude() == 0 ? Grain::noisy : side.grain;
-  };
+  const auto grain = [](const Contents& side) { return is_zero(side) ? Grain::noisy : side.grain; };
   return {.range = hull(a.range, b.range),
           .least = std::min(a.least, b.least),
           .may_be_zero = a.may_be_zero || b.may_be_zero,
@@ -318,9 +335,17 @@ double clearance_of(const Contents& contents) {
   return std::max(contents.range.clearance(), contents.may_be_zero ? 0 : contents.least);
 }
 
-bool may_cancel(const Op& op, Operands operands) {
+bool may_cancel_exactly(const Op& op, Operands operands) {
   const Traits& traits = traits_of(op);
+  const auto is_exact = [](const Operand& x) { return x.contents.grain == Grain::exact; };
+  if (!std::ranges::all_of(operands, is_exact)) return false;
+  if (traits.effect == Effect::curves) return traits.zeros == Zeros::anywhere;
   if (traits.effect != Effect::adds && traits.effect != Effect::weighs) return false;
+  // No sum of learned weights is exact.
+  const auto is_learned = [](const Operand& x) { return x.contents.irregular; };
+  if (traits.effect == Effect::weighs &&
+      std::ranges::any_of(operands | std::views::take(2), is_learned))
+    return false;
   const std::vector<RealRange> ranges = ranges_of(op, operands);
   const bool subtracts =
       traits.range != nullptr &&

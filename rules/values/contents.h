@@ -16,7 +16,9 @@ enum class Grain : std::uint8_t {
   exact,
   // Whatever is not 0 carries the rounding of a long sum, whose order is the runtime's choice.
   noisy,
-  // It is noisy, and a learned bias leaves it no exact zeros either.
+  // It is noisy, and 0 only where all the terms of such a sum are.
+  summed,
+  // It is summed, with a learned bias, and so has no exact zeros either.
   generic,
 };
 
@@ -45,6 +47,8 @@ struct Operand {
   Contents contents;
   // Equal for operands that are one and the same value.
   std::size_t identity = 0;
+  // 0 if it is not known.
+  std::size_t rank = 0;
 };
 
 Contents contents_of(const tensor::Tensor& data);
@@ -59,8 +63,9 @@ Contents either_of(const Contents& a, const Contents& b);
 double gain_of(const tensor::Op& op, std::span<const Operand> operands, std::size_t position);
 // The position of the operand at whose 0 this node has a pole or ends, if any.
 std::optional<std::size_t> edge_of(const tensor::Op& op, std::span<const Operand> operands);
-// Whether the node sums terms that may be of either sign.
-bool may_cancel(const tensor::Op& op, std::span<const Operand> operands);
+// Whether exact operands may give it an exact 0 that rests on all their bits: by terms that cancel,
+// or as Log does at 1.
+bool may_cancel_exactly(const tensor::Op& op, std::span<const Operand> operands);
 // Whether it adds a constant so large that the sum loses half the data's digits, as a way to round.
 bool rounds_by_adding(const tensor::Op& op, std::span<const Operand> operands);
 // How far a value stays from 0.

@@ -62,9 +62,10 @@ bool saturates(const tensor::Op& op, std::span<const Operand> operands) {
          contents_of_result(op, operands, operands[0].element).range.is_bounded();
 }
 
-bool are_exact(std::span<const Operand> operands) {
-  return std::ranges::all_of(operands,
-                             [](const Operand& x) { return x.contents.grain == Grain::exact; });
+// Rules that multiply by new zeros spread a NaN to the pixels around it, which a crop may have
+// kept.
+bool crops_an_image(const tensor::Op& op, const Operand& operand) {
+  return operand.rank == 4 && (op.is("Slice") ? op.integer("axis") >= 2 : op.is_opaque("Slice"));
 }
 
 }  // namespace
@@ -92,14 +93,14 @@ Demand demand_on_operand(const tensor::Op& op, std::span<const Operand> operands
       rounds_by_adding(op, operands)) {
     return at_step(demand);
   }
-  if (effect == Effect::overwrites) demand.needs |= Demand::kNonFinite;
+  if (effect == Effect::overwrites || crops_an_image(op, operand))
+    demand.needs |= Demand::kNonFinite;
   if (demand.has(Demand::kBits) && saturates(op, operands)) demand.needs &= ~Demand::kBits;
   if (clamps(op, operands)) demand.needs |= Demand::kInfinities;
   if (scrambles(effect, operands, position)) {
     // The infinities that an earlier sum spreads meet here with both signs, and are NaN already.
     demand.needs &= ~(Demand::kBits | Demand::kInfinities);
-  } else if (demand.has(Demand::kZeros) && are_exact(operands) && may_cancel(op, operands)) {
-    // A zero that comes from cancelling rests on every bit of the terms.
+  } else if (demand.has(Demand::kZeros) && may_cancel_exactly(op, operands)) {
     demand.needs |= Demand::kBits;
   }
   const double gain = gain_of(op, operands, position);

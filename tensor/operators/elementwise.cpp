@@ -200,29 +200,29 @@ RealRange within_one(const Op& /*op*/, Traits::Operands /*x*/) { return {-1, 1};
 void add_activations(Table& table) {
   using enum Effect;
   constexpr auto kRelu = +[](double x) { return std::max(x, 0.0); };
-  const Traits gate = {curves, zero_to_one};
+  const Traits rectifier = {.effect = curves, .zeros = Zeros::at_zero};
   table.push_back(
       unary("Relu", {selects, monotone<kRelu>}, [](const Op&, Term x) { return max(x, 0); }));
   table.push_back(
-      unary("LeakyRelu", {curves},
+      unary("LeakyRelu", rectifier,
             [](const Op& op, Term x) { return ite(at_most(0, x), x, op.term("alpha") * x); },
             {real_attribute("alpha", 0.01F)}));
-  table.push_back(unary("Elu", {curves},
+  table.push_back(unary("Elu", rectifier,
                         [](const Op& op, Term x) {
                           return ite(at_most(0, x), x, op.term("alpha") * (function("exp", x) - 1));
                         },
                         {real_attribute("alpha", 1)}));
-  table.push_back(
-      unary("Sigmoid", gate, [](const Op&, Term x) { return inverse(1 + function("exp", -x)); }));
-  table.push_back(unary("Softplus", {curves, not_negative},
+  table.push_back(unary("Sigmoid", {curves, zero_to_one, Zeros::nowhere},
+                        [](const Op&, Term x) { return inverse(1 + function("exp", -x)); }));
+  table.push_back(unary("Softplus", {curves, not_negative, Zeros::nowhere},
                         [](const Op&, Term x) { return function("log", 1 + function("exp", x)); }));
   table.push_back(unary(
-      "HardSigmoid", gate,
+      "HardSigmoid", {curves, zero_to_one},
       [](const Op& op, Term x) { return clamp(op.term("alpha") * x + op.term("beta"), 0, 1); },
       {real_attribute("alpha", 0.2F), real_attribute("beta", 0.5F)}));
   table.push_back(unary("HardSwish", {curves},
                         [](const Op&, Term x) { return x * clamp(x / 6 + real(0.5), 0, 1); }));
-  table.push_back(unary("Gelu", {curves}, gelu,
+  table.push_back(unary("Gelu", rectifier, gelu,
                         {{"approximate", AttributeKind::choice, "none", {"none", "tanh"}}}));
   table.push_back(
       unary("Clip", {selects, clipped},
@@ -235,7 +235,7 @@ void add_activations(Table& table) {
       return ite(at_most(0, x[0]), x[0], x[0] * x[1]);
     });
   };
-  table.push_back({"PRelu", {Role::data, Role::data}, {}, {}, define_prelu, by_element({curves})});
+  table.push_back({"PRelu", {Role::data, Role::data}, {}, {}, define_prelu, by_element(rectifier)});
 }
 
 void add_functions(Table& table) {
@@ -243,19 +243,22 @@ void add_functions(Table& table) {
   constexpr auto kExp = +[](double x) { return std::exp(x); };
   constexpr auto kLog = +[](double x) { return std::log(x); };
   constexpr auto kSqrt = +[](double x) { return std::sqrt(x); };
-  table.push_back(named_function("Tanh", "tanh", {curves, within_one}));
-  table.push_back(named_function("Exp", "exp", {curves, monotone<kExp>}));
+  table.push_back(named_function("Tanh", "tanh", {curves, within_one, Zeros::at_zero}));
+  table.push_back(named_function("Exp", "exp", {curves, monotone<kExp>, Zeros::nowhere}));
   table.push_back(
       named_function("Log", "log", {.effect = curves, .range = monotone<kLog>, .edge = 0}));
-  table.push_back(
-      named_function("Sqrt", "sqrt", {.effect = curves, .range = monotone<kSqrt>, .edge = 0}));
-  table.push_back(named_function("Erf", "erf", {curves, within_one}));
+  table.push_back(named_function(
+      "Sqrt", "sqrt",
+      {.effect = curves, .range = monotone<kSqrt>, .zeros = Zeros::at_zero, .edge = 0}));
+  table.push_back(named_function("Erf", "erf", {curves, within_one, Zeros::at_zero}));
   table.push_back(named_function("Sin", "sin", {curves, within_one}));
   table.push_back(named_function("Cos", "cos", {curves, within_one}));
   table.push_back(named_function("Floor", "floor", {steps, keeps_sign}));
   table.push_back(named_function("Ceil", "ceil", {steps, keeps_sign}));
-  table.push_back(unary("Reciprocal", {.effect = curves, .range = reciprocal_range, .edge = 0},
-                        [](const Op&, Term x) { return inverse(x); }));
+  table.push_back(
+      unary("Reciprocal",
+            {.effect = curves, .range = reciprocal_range, .zeros = Zeros::nowhere, .edge = 0},
+            [](const Op&, Term x) { return inverse(x); }));
 }
 
 SymbolicTensor define_pow(Call& call) {
@@ -283,12 +286,13 @@ void add_arithmetic(Table& table) {
       commutative(arithmetic("Mul", 2, {multiplies}, [](const Terms& x) { return x[0] * x[1]; })));
   table.push_back(
       {"Div", two, {}, {"Binary"}, define_div, by_element({.effect = divides, .edge = 1})});
-  table.push_back({"Pow",
-                   two,
-                   {},
-                   {"Binary"},
-                   define_pow,
-                   by_element({.effect = curves, .range = power_range, .edge = 0})});
+  table.push_back(
+      {"Pow",
+       two,
+       {},
+       {"Binary"},
+       define_pow,
+       by_element({.effect = curves, .range = power_range, .zeros = Zeros::at_zero, .edge = 0})});
   table.push_back(
       variadic("Sum", {adds, combined<kAdd>}, [](const Terms& x) { return add(x); }, {}));
   table.push_back(variadic("Max", {selects, combined<kMax>},

@@ -151,8 +151,12 @@ void add_normalizing_operators(Table& table) {
   table.push_back(reduction("ReduceSum", sum, true, {adds, keeps_sign}));
   table.push_back(reduction("ReduceMean", mean, false, {adds, within_operands}));
   table.push_back(reduction("ReduceMax", largest, false, {selects, within_operands}));
-  table.push_back(
-      {"Softmax", data(1), {last_axis}, {"Soft"}, define_softmax, {curves, zero_to_one}});
+  table.push_back({"Softmax",
+                   data(1),
+                   {last_axis},
+                   {"Soft"},
+                   define_softmax,
+                   {curves, zero_to_one, Zeros::nowhere}});
   table.push_back({"LogSoftmax", data(1), {last_axis}, {"Soft"}, define_softmax, {curves}});
   table.push_back({"BatchNormalization",
                    data(5),
@@ -183,7 +187,7 @@ void add_normalizing_operators(Table& table) {
                     {"size", size}},
                    {},
                    define_lrn,
-                   {curves}});
+                   {.effect = curves, .zeros = Zeros::at_zero}});
 }
 
 }  // namespace onnxsat::tensor

@@ -31,8 +31,8 @@ TraitsByName opaque_traits() {
   add({"Mean", "CumSum", "STFT", "DFT"}, {adds});
   add({"Resize", "Upsample", "RoiAlign", "GridSample", "Dropout"},
       {.effect = adds, .data_operands = 1});
-  add({"ReduceL1", "ReduceL2", "ReduceSumSquare"}, {.effect = curves, .range = not_negative});
-  add({"Atan", "Celu", "Mish", "Selu", "Softsign"}, {curves});
+  add({"ReduceL1", "ReduceL2", "ReduceSumSquare"}, {curves, not_negative, Zeros::at_zero});
+  add({"Atan", "Celu", "Mish", "Selu", "Softsign"}, {.effect = curves, .zeros = Zeros::at_zero});
   add({"GroupNormalization"}, {normalizes});
   add({"Einsum"}, {.effect = weighs, .work = Work::product});
   add({"LSTM", "GRU", "RNN"}, {.effect = weighs, .work = Work::recurrence});

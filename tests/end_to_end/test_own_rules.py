@@ -29,3 +29,15 @@ def test_a_rule_does_not_undo_integer_arithmetic_that_wraps(tmp_path):
     feeds = {"x": np.array([3, 2**30 + 1], np.int32)}
     assert "own" not in report["rules_used"]
     assert Session(result).run(feeds)[0].tolist() == [3, 1 - 2**30]
+
+
+def test_a_rule_that_asks_nothing_of_its_readers_still_keeps_an_epsilon(tmp_path):
+    model = parse(
+        """g (float[2] x) => (float[2] y) <float less = {-1}, float tiny = {1e-8}> {
+          d = Add(x, less) e = Add(d, tiny) y = Log(e) }"""
+    )
+    rule = """scope rank <= 1 match Y = Add(Add(X, A), B)
+        prefer const(A), const(B), modest(largest(A)) build Y = Add(X, Add(A, B))"""
+    result, report = with_rule(rule, model, tmp_path)
+    assert not report["fallbacks"]
+    assert np.isfinite(Session(result).run({"x": np.ones(2, np.float32)})[0]).all()

@@ -104,6 +104,25 @@ TEST_F(Values, TermsThatMayCancelBeforeAnEdgeKeepTheirBits) {
   EXPECT_EQ(demand(square).needs, Demand::kZeros);
 }
 
+TEST_F(Values, WhatMaySitOnAConstantIsExactAgain) {
+  const ValueId sums = graph.add("MatMul", {x, learned({8, 8})});
+  const ValueId rectified = graph.add("Relu", {sums});
+  EXPECT_EQ(contents(rectified).grain, Grain::noisy);
+  EXPECT_EQ(contents(graph.add("Add", {sums, learned({8})})).grain, Grain::generic);
+  for (const ValueId value :
+       {graph.add("Max", {sums, number(41)}), graph.add("Min", {sums, number(41)}),
+        graph.add("Exp", {sums}), graph.add("Add", {sums, number(41)}),
+        graph.add("Add", {rectified, learned({8})}), graph.add("Div", {sums, rectified})}) {
+    EXPECT_EQ(contents(value).grain, Grain::exact);
+  }
+}
+
+TEST_F(Values, ALogarithmBeforeAnEdgeNeedsAnExactOne) {
+  const ValueId ratio = graph.add("Div", {x, number(41)});
+  graph.add("Sqrt", {graph.add("Log", {ratio})});
+  EXPECT_TRUE(demand(ratio).has(Demand::kBits));
+}
+
 TEST_F(Values, GainsMultiplyAlongAChain) {
   graph.add("Div", {graph.add("Mul", {x, number(4)}), number(0.125)});
   EXPECT_EQ(demand(x).gain, 32);
