@@ -362,6 +362,7 @@ bool is_known(const TensorEGraph& graph, const Replacement& replacement) {
 std::optional<std::vector<ClassId>> add_right_side(TensorEGraph& graph,
                                                    const Replacement& replacement) {
   const std::vector<bool> constant = constants_of(graph, replacement);
+  const std::size_t first_new = graph.engine().id_count();
   std::vector<ClassId> classes(constant.size());
   std::ranges::transform(replacement.site, classes.begin(), egraph::first_class);
   // Constants go first, since only they can be refused.
@@ -378,7 +379,7 @@ std::optional<std::vector<ClassId>> add_right_side(TensorEGraph& graph,
       classes[index_of(output)] = *added;
     }
   }
-  if (!hand_down_demands(graph, replacement, classes)) return std::nullopt;
+  if (!hand_down_demands(graph, replacement, classes, first_new)) return std::nullopt;
   std::vector<ClassId> results;
   for (const auto& [root, value] : replacement.results) results.push_back(classes[index_of(value)]);
   return results;

@@ -73,7 +73,7 @@ std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right
 }
 
 bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,
-                       std::span<const ClassId> classes) {
+                       std::span<const ClassId> classes, std::size_t first_new) {
   const tensor::Graph& right = replacement.graph;
   const auto roots = replacement.results | std::views::take(right.outputs.size());
   std::vector<Demand> demands(classes.size());
@@ -84,10 +84,19 @@ bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,
     if (on_result.has(replacement.forgoes & ~on_root.needs)) return false;
     demands[index_of(value)].add(on_root);
   }
+  // A divisor or a Where that only the right side has is no demand of the model's.
+  unsigned models_needs = 0;
+  for (const NodeId step : replacement.site)
+    models_needs |= graph.fact(first_class(step)).demand.needs;
   for (const tensor::Node& node : std::views::reverse(right.nodes)) {
     const std::size_t result = index_of(node.outputs[0]);
     if (graph.fact(classes[result]).constant) continue;
-    graph.ask(classes[result], demands[result]);
+    demands[result].needs &= models_needs;
+    if (index(classes[result]) >= first_new) {
+      graph.ask_of_new(classes[result], demands[result]);
+    } else {
+      graph.ask(classes[result], demands[result]);
+    }
     std::vector<ClassId> inputs;
     for (const tensor::ValueId input : node.inputs) inputs.push_back(classes[index_of(input)]);
     const std::vector<Operand> operands = graph.describe(inputs);

@@ -23,9 +23,9 @@ bool needs_its_bits(const TensorEGraph& graph, NodeId node);
 // By step: whether it is an operator whose work the right side does anew, and does not just read.
 std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right);
 
-// Asks of the right side's e-classes, by value, what the model asks of the roots. False if the
-// results may not be merged.
+// Asks of the right side's e-classes, by value, what the model asks of the roots. Those from
+// `first_new` on were made for it. False if the results may not be merged.
 bool hand_down_demands(TensorEGraph& graph, const Replacement& replacement,
-                       std::span<const ClassId> classes);
+                       std::span<const ClassId> classes, std::size_t first_new);
 
 }  // namespace onnxsat::rules

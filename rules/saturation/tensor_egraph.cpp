@@ -237,6 +237,11 @@ void TensorEGraph::raise(Fact& fact, ClassId eclass, const Demand& demand) {
   gained_needs_.emplace_back(eclass, gained);
 }
 
+void TensorEGraph::ask_of_new(ClassId eclass, const Demand& demand) {
+  Fact& fact = facts_[index(engine_.find(eclass))];
+  fact.demand.add(within_reach(demand, fact.contents));
+}
+
 void TensorEGraph::ask(ClassId eclass, const Demand& demand) {
   Fact& fact = facts_[index(engine_.find(eclass))];
   raise(fact, eclass, within_reach(demand, fact.contents));

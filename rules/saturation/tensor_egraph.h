@@ -94,6 +94,8 @@ class TensorEGraph : private egraph::Analysis {
   // what merges have brought together.
   void ask(ClassId eclass, const Demand& demand);
   void pass_on_demands();
+  // For an e-class that a rule has just made, whose operands the rule asks itself.
+  void ask_of_new(ClassId eclass, const Demand& demand);
   [[nodiscard]] const std::map<std::string, double>& thresholds() const { return thresholds_; }
 
   [[nodiscard]] const tensor::Graph& source() const { return source_; }

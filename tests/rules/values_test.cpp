@@ -175,6 +175,18 @@ TEST_F(Values, AFormIsWithdrawnWhenAMergeBringsAStepToIt) {
   }
 }
 
+TEST_F(Values, TheDivisorOfARightSideAsksNothingOfTheModel) {
+  const ValueId image = graph.add("Reshape", {x}, {{"shape", Terms{1, 4, 4, 4}}});
+  const ValueId scaled = graph.add("Mul", {graph.add("Mul", {image, number(3)}), number(0.7)});
+  graph.add_output("y", graph.add("LRN", {scaled}, {{"size", Term(3)}}));
+  std::vector<const Rule*> rules;
+  for (const Rule& rule : builtin_rules()) rules.push_back(&rule);
+  TensorEGraph egraph(graph, constant_values(graph));
+  Saturator(egraph, rules).run({});
+  ASSERT_TRUE(egraph.contains(*find_operator("Div")));
+  EXPECT_EQ(egraph.fact(egraph.class_of(scaled)).demand.needs, 0U);
+}
+
 TEST_F(Values, AChainOfShiftsFoldsWithFewNodes) {
   constexpr int kLinks = 256;
   ValueId sum = x;
