@@ -47,6 +47,13 @@ enum class Effect : std::uint8_t {
 // Where a curve is 0.
 enum class Zeros : std::uint8_t { anywhere, at_zero, nowhere };
 
+// How the result's sizes come about, which tells whether ONNX's inference of them is a fact.
+enum class Sizing : std::uint8_t {
+  uncertain,
+  plain,    // they are moved, dropped, multiplied, broadcast or given outright, and never rounded
+  windows,  // a pool's, on which runtimes agree only under some attributes
+};
+
 // How the cost model counts the steps of a kernel that has no formula, or a misleading one.
 enum class Work : std::uint8_t {
   as_defined,
@@ -78,6 +85,8 @@ struct Traits {
   // The result is the float side of a quantized kernel.
   bool dequantizes = false;
   Work work = Work::as_defined;
+  // Read only where the operator is opaque.
+  Sizing sizing = Sizing::uncertain;
 
   [[nodiscard]] bool rounds() const { return effect == Effect::unknown || effect >= Effect::adds; }
 };

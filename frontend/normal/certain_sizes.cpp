@@ -1,41 +1,11 @@
 #include "frontend/normal/certain_sizes.h"
 
-#include <algorithm>
 #include <string_view>
 
-#include "tensor/operator.h"
+#include "tensor/traits.h"
 
 namespace onnxsat::frontend {
 namespace {
-
-// Each result's sizes are an operand's, or their broadcast. So too for the table's Unary and
-// Binary.
-constexpr std::string_view kElementwise =
-    " Abs Acos Acosh And Asin Asinh Atan Atanh BatchNormalization Bernoulli BitShift BitwiseAnd"
-    " BitwiseNot BitwiseOr BitwiseXor Cast CastLike Celu Clip Cosh CumSum DequantizeLinear Dropout"
-    " DynamicQuantizeLinear Equal EyeLike Greater GreaterOrEqual GroupNormalization Hardmax"
-    " Identity InstanceNormalization IsInf IsNaN LRN LayerNormalization Less LessOrEqual LogSoftmax"
-    " LpNormalization Mean MeanVarianceNormalization Mish Mod Not Or QuantizeLinear"
-    " RMSNormalization RandomNormalLike RandomUniformLike RegexFullMatch ReverseSequence"
-    " RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sign Sinh Softmax"
-    " Softplus Softsign StringConcat Sum Swish Tan TensorScatter ThresholdedRelu Trilu Where Xor ";
-// Sizes are moved, dropped, multiplied or given outright, and never rounded.
-constexpr std::string_view kRearranging =
-    " ArgMax ArgMin Attention Compress Constant ConstantOfShape DepthToSpace Det Expand Flatten GRU"
-    " Gather GatherElements GatherND Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample"
-    " LSTM MatMul MatMulInteger MaxRoiPool Multinomial NonMaxSuppression OneHot OptionalHasElement"
-    " Pad QLinearMatMul RNN RandomNormal RandomUniform ReduceL1 ReduceL2 ReduceLogSum"
-    " ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Reshape"
-    " RoiAlign SequenceLength Shape Size SpaceToDepth Split Tile TopK Transpose Unique Unsqueeze ";
-constexpr std::string_view kConvolutions = " Conv ConvInteger QLinearConv ";
-constexpr std::string_view kPools = " AveragePool LpPool MaxPool ";
-// Of the domain ai.onnx.ml.
-constexpr std::string_view kElementwiseMl =
-    " Binarizer CategoryMapper Imputer LabelEncoder Normalizer Scaler ";
-
-bool is_listed(std::string_view list, const tensor::Op& op) {
-  return list.contains(" " + op.type + " ");
-}
 
 // Whether the attribute is there, and is not one that does nothing.
 bool has_effect(const tensor::Op& op, std::string_view name) {
@@ -51,9 +21,9 @@ bool has_effect(const tensor::Op& op, std::string_view name) {
 
 Certainty certainty_of(const tensor::Op& op, std::span<const Operand> operands) {
   using enum Certainty;
-  if (op.domain == "ai.onnx.ml" && is_listed(kElementwiseMl, op)) return sizes;
-  if (!op.domain.empty()) return nothing;
-  if (is_listed(kPools, op)) {
+  const tensor::Traits& traits = tensor::traits_of(op);
+  if (!op.domain.empty()) return traits.sizing == tensor::Sizing::plain ? sizes : nothing;
+  if (traits.sizing == tensor::Sizing::windows) {
     const bool dilates_padded = has_effect(op, "auto_pad") && has_effect(op, "dilations");
     return dilates_padded || has_effect(op, "ceil_mode") ? batch_and_channels : sizes;
   }
@@ -64,12 +34,7 @@ Certainty certainty_of(const tensor::Op& op, std::span<const Operand> operands) 
     return operands.size() > 1 && operands[1].type.shape == tensor::Shape{0} ? nothing : sizes;
   if (op.type == "NonZero")
     return operands.empty() || operands[0].type.shape == tensor::Shape{} ? rank : sizes;
-  const tensor::Operator* entry = tensor::find_operator(op.type);
-  const bool is_elementwise =
-      is_listed(kElementwise, op) ||
-      (entry != nullptr && (entry->in_class("Unary") || entry->in_class("Binary")));
-  return is_elementwise || is_listed(kRearranging, op) || is_listed(kConvolutions, op) ? sizes
-                                                                                       : rank;
+  return traits.sizing == tensor::Sizing::plain ? sizes : rank;
 }
 
 }  // namespace onnxsat::frontend

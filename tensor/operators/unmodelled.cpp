@@ -2,6 +2,7 @@
 // the operator, or prices it better.
 
 #include <map>
+#include <ranges>
 
 #include "tensor/operators/call.h"
 
@@ -9,6 +10,36 @@ namespace onnxsat::tensor {
 namespace {
 
 using TraitsByName = std::map<std::string, Traits, std::less<>>;
+
+void add_sizings(TraitsByName& table) {
+  const auto add = [&](Sizing sizing, const std::string& domain, std::string_view names) {
+    for (const auto name : std::views::split(names, ' '))
+      table[domain + std::string(std::string_view(name))].sizing = sizing;
+  };
+  // The result is shaped as the operands are.
+  add(Sizing::plain, "",
+      "Abs Acos Acosh And Asin Asinh Atan Atanh BatchNormalization Bernoulli BitShift "
+      "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike Celu Clip Cosh CumSum "
+      "DequantizeLinear Dropout DynamicQuantizeLinear Equal EyeLike Greater GreaterOrEqual "
+      "GroupNormalization Hardmax Identity InstanceNormalization IsInf IsNaN LRN "
+      "LayerNormalization Less LessOrEqual LogSoftmax LpNormalization Mean "
+      "MeanVarianceNormalization Mish Mod Not Or QuantizeLinear RMSNormalization "
+      "RandomNormalLike RandomUniformLike RegexFullMatch ReverseSequence RotaryEmbedding "
+      "Round Scatter ScatterElements ScatterND Selu Shrink Sign Sinh Softmax Softplus "
+      "Softsign StringConcat Sum Swish Tan TensorScatter ThresholdedRelu Trilu Where Xor");
+  add(Sizing::plain, "ai.onnx.ml.",
+      "Binarizer CategoryMapper Imputer LabelEncoder Normalizer Scaler");
+  add(Sizing::plain, "",
+      "ArgMax ArgMin Attention Compress Constant ConstantOfShape Conv ConvInteger "
+      "DepthToSpace Det Expand Flatten GRU Gather GatherElements GatherND Gemm "
+      "GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample LSTM MatMul MatMulInteger "
+      "MaxRoiPool Multinomial NonMaxSuppression OneHot OptionalHasElement Pad QLinearConv "
+      "QLinearMatMul RNN RandomNormal RandomUniform ReduceL1 ReduceL2 ReduceLogSum "
+      "ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare "
+      "Reshape RoiAlign SequenceLength Shape Size SpaceToDepth Split Tile TopK Transpose "
+      "Unique Unsqueeze");
+  add(Sizing::windows, "", "AveragePool LpPool MaxPool");
+}
 
 TraitsByName opaque_traits() {
   using enum Effect;
@@ -54,8 +85,10 @@ TraitsByName opaque_traits() {
     Traits traits = entry.traits;
     if (traits.range != nullptr && !entry.attributes.empty()) traits.range = anything;
     if (traits.gain != nullptr && !entry.attributes.empty()) traits = {.work = traits.work};
+    if (entry.in_class("Unary") || entry.in_class("Binary")) traits.sizing = Sizing::plain;
     table.emplace(entry.name, traits);
   }
+  add_sizings(table);
   return table;
 }
 
