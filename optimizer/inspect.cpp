@@ -65,11 +65,14 @@ Inspection inspect(const Job& job, const tensor::Model& model) {
       why_it_does_not_load(job.input, options.may_fork).empty()) {
     return {.check = {.status = verify::CheckStatus::failed,
                       .message = "ONNX Runtime cannot load the result: " + cause},
-            .is_unloadable = true};
+            .trips_the_runtime = true};
   }
   if (!options.check) return {.check = {.message = "the check was turned off"}};
   if (options.progress) options.progress("checking");
-  return {verify::check_numerically(job.input, model, *options.check)};
+  Inspection inspection{verify::check_numerically(job.input, model, *options.check)};
+  inspection.trips_the_runtime =
+      inspection.failed() && inspection.check.message.contains("attempting to re-use buffer");
+  return inspection;
 }
 
 }  // namespace onnxsat::optimizer

@@ -7,9 +7,9 @@ namespace onnxsat::optimizer {
 struct Inspection {
   // Skipped if the options ask for none.
   verify::CheckResult check;
-  // It failed since a default session of ONNX Runtime loads the input, but not this model. That
-  // comes of the runtime's own fusions, and need not be a rule's fault.
-  bool is_unloadable = false;
+  // It failed by a fault of ONNX Runtime's own, which the input happens to avoid: a fusion into a
+  // kernel that it lacks, or a buffer that it planned by a size that ONNX infers wrongly.
+  bool trips_the_runtime = false;
 
   [[nodiscard]] bool failed() const { return check.status == verify::CheckStatus::failed; }
 };

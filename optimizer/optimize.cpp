@@ -50,12 +50,12 @@ void forbid(Job& job, const rules::Rule* rule, int rules_blamed) {
 
 struct Setbacks {
   std::vector<Fallback> fallbacks;
-  // For right rules, whose results only the runtime's own optimizer trips over.
+  // For right rules, whose results only a fault of the runtime's trips over.
   std::vector<std::string> notes;
 
   void add(const Job& job, const Blame& blame) {
     Fallback fallback = describe(job, blame);
-    if (blame.inspection.is_unloadable) {
+    if (blame.inspection.trips_the_runtime) {
       notes.push_back(std::move(fallback.message));
     } else {
       fallbacks.push_back(std::move(fallback));

@@ -33,6 +33,7 @@ class Verdict:
     rules: tuple[str, ...] = ()
     check: str = ""
     fallbacks: int = 0
+    tripped: bool = False  # A right rule was left out, for a fault of the runtime's own.
 
 
 def as_written(model: onnx.ModelProto) -> Session:
@@ -92,7 +93,7 @@ def judge_check(report: dict[str, Any], verdict: Verdict) -> None:
     verdict.check = report["check"]["status"]
     if verdict.check == "failed":
         raise Failure(f"the check failed: {report['check']['message']}")
-    require("fallbacks" in report, "the program does not report its fall-backs")
+    verdict.tripped = any("since it fails the check" in note for note in report["check"]["notes"])
     verdict.fallbacks = len(report["fallbacks"])
     require(not verdict.fallbacks, f"it fell back: {report['fallbacks']}")
 
@@ -177,5 +178,6 @@ def summary(verdicts: Sequence[Verdict]) -> list[str]:
     if checks := [v.check for v in verdicts if v.check]:
         fallbacks = sum(v.fallbacks for v in verdicts)
         lines.append(f"the check: {tally(checks, sorted({'passed', 'failed', *checks}))}")
-        lines.append(f"{fallbacks} fall-backs")
+        tripped = sum(v.tripped for v in verdicts)
+        lines.append(f"{fallbacks} fall-backs; {tripped} results went round a fault of the runtime")
     return lines
