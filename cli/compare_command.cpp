@@ -258,7 +258,7 @@ class Compare : public Command {
     if (inspection.failed() ||
         (plain.options().check && check.status != verify::CheckStatus::passed))
       console.note(fmt::format("{}: the check {}", name, describe(check)));
-    differs_ |= inspection.failed() && !inspection.is_unloadable;
+    differs_ |= inspection.failed() && !inspection.trips_the_runtime;
     return !inspection.failed();
   }
 
