@@ -54,8 +54,7 @@ class Optimize : public Command {
 
     const optimizer::Optimization done =
         pipeline_.run(std::move(model), hints, std::move(options), console);
-    // Otherwise the summary says so.
-    if (console.quiet || console.json_path == "-") warn_if_unchecked(done, console);
+    warn_if_unchecked(done, console);
     for (const std::string& note : frontend::write_model(done.output(), output_).notes)
       console.note(note);
 

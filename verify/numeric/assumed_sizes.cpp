@@ -1,8 +1,10 @@
 #include "verify/numeric/assumed_sizes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <ranges>
 #include <unordered_map>
 
@@ -11,6 +13,7 @@
 #include "io/wording.h"
 #include "tensor/likely_size.h"
 #include "verify/proof/assumption.h"
+#include "verify/smt/solver.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -51,9 +54,29 @@ std::vector<std::string> listed_words(std::string_view text,
   return words;
 }
 
+void refuse_fixed_axes(std::string text, const tensor::Graph& graph) {
+  const auto ends_word = [](unsigned char letter) {
+    return std::isalnum(letter) == 0 && letter != '_' && letter != '.';
+  };
+  std::ranges::replace_if(text, ends_word, ' ');
+  text = " " + text + " ";
+  for (const tensor::ValueId input : graph.inputs) {
+    const tensor::Shape shape = graph[input].type.shape.value_or(tensor::Shape{});
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::string word = fmt::format("{}.{}", graph[input].name, axis);
+      if (const auto size = shape[axis].as_integer(); size && text.contains(" " + word + " ")) {
+        throw Error("--assume", fmt::format("the axis '{}' is fixed at {}; only dynamic ones can "
+                                            "be named",
+                                            word, *size));
+      }
+    }
+  }
+}
+
 // Over a symbol for each word.
 tensor::Terms parse_conditions(const std::string& text, const tensor::Graph& graph,
                                const std::map<std::string, tensor::Terms>& axes) {
+  refuse_fixed_axes(text, graph);
   tensor::Shape words;
   for (const std::string& word : std::views::keys(axes)) words.push_back(tensor::dimension(word));
   tensor::Claim claim;
@@ -111,6 +134,11 @@ tensor::Terms read_assumptions(const tensor::Graph& graph, std::span<const std::
       add_conjuncts(substitute(condition, axis_of), assumed);
     }
   }
+  if (solve(all_of(assumed), Products::exact) == Answer::unsatisfiable) {
+    throw Error("--assume", io::printable(fmt::format(
+                                "'{}' {}", fmt::join(texts, "' and '"),
+                                texts.size() == 1 ? "is never true" : "are never true together")));
+  }
   return assumed;
 }
 
@@ -135,22 +163,24 @@ bool meets(const tensor::Terms& assumed, const tensor::Graph& graph,
 }
 
 void fit_sizes(const tensor::Terms& assumed, SizesByName& sizes) {
-  const auto mend = [&](tensor::Term symbol) {
+  const auto mend = [&](tensor::Term symbol, std::int64_t least) {
     const auto entry = sizes.find(tensor::likely(symbol).name());
     if (entry == sizes.end()) return false;
     const std::int64_t start = entry->second;
     const auto broken = count_broken(assumed, sizes);
     for (std::int64_t step = 2; step <= 2 * kFarthestFit + 1; ++step) {
       entry->second = step % 2 == 0 ? start + step / 2 : start - step / 2;
-      if (entry->second >= 0 && count_broken(assumed, sizes) < broken) return true;
+      if (entry->second >= least && count_broken(assumed, sizes) < broken) return true;
     }
     entry->second = start;
     return false;
   };
   for (const tensor::Term condition : assumed) {
     if (count_broken({condition}, sizes) == 0) continue;
-    for (const tensor::Term symbol : symbols_of(condition)) {
-      if (mend(symbol)) break;
+    // An empty tensor shows little, so 0 is the last resort.
+    for (const std::int64_t least : {1, 0}) {
+      const auto mends = [&](tensor::Term symbol) { return mend(symbol, least); };
+      if (std::ranges::any_of(symbols_of(condition), mends)) break;
     }
   }
 }

@@ -95,6 +95,9 @@ struct Coverage {
   bool is_fixed = false;
   bool was_compared = false;
   bool was_unstable = false;
+  bool holds_floats = false;
+  // In some trial it had no finite element.
+  bool was_void = false;
 };
 
 // By value: whether the elements of an input reach it.
@@ -227,6 +230,9 @@ class Comparison {
     if (!options_.tolerance) excuse_by_noise(trial, findings);
     for (const auto& [part, found] : findings) {
       Coverage& coverage = coverage_[part.output];
+      coverage.holds_floats |=
+          part.position && is_float(trial.expected[part.output][*part.position].element());
+      coverage.was_void |= found.is_void();
       coverage.was_unstable |= found.is_unstable();
       coverage.was_compared |= !found.is_unstable() && !found.is_void();
       const bool counts =
@@ -279,13 +285,20 @@ class Comparison {
          &Coverage::was_unstable);
     note("outputs that no trial could compare: ",
          [](const Coverage& one) { return one.is_wanted && !one.was_compared; });
-    if (std::ranges::any_of(own, &Coverage::was_compared)) {
+    // Labels and flags that were derived from NaNs agree whatever the models compute.
+    const auto shows_floats = [](const Coverage& one) {
+      return one.holds_floats && one.was_compared;
+    };
+    const bool lacks_floats =
+        std::ranges::any_of(own, &Coverage::was_void) && std::ranges::none_of(own, shows_floats);
+    const bool has_compared = std::ranges::any_of(own, &Coverage::was_compared);
+    if (has_compared && !lacks_floats) {
       result.status = CheckStatus::passed;
     } else if (std::ranges::none_of(own, &Coverage::is_wanted)) {
       result.message = "every output is random";
     } else {
-      result.message =
-          fmt::format("no output was finite and stable on the inputs tried; {}", kAdvice);
+      result.message = fmt::format("no {}output was finite and stable on the inputs tried; {}",
+                                   has_compared ? "float " : "", kAdvice);
     }
     return result;
   }

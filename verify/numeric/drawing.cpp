@@ -31,7 +31,7 @@ Symbol classify(const tensor::Shape& shape, std::size_t axis) {
   if (mentions(words, {"total"}) || (mentions(words, {"past"}) && words.contains('+'))) {
     return {name, Extent::total_length};
   }
-  if (mentions(words, {"seq", "len", "time", "token"})) return {name, Extent::length};
+  if (mentions(words, {"seq", "len", "time", "token", "past"})) return {name, Extent::length};
   if (mentions(words, {"height", "width"})) return {name, Extent::image_side};
   if (mentions(words, {"channel"})) return {name, Extent::channels};
   if (axis == 0) return {name, rank == 1 ? Extent::length : Extent::batch, rank == 1};

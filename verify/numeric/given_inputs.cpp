@@ -40,6 +40,8 @@ NamedTensors in_input_order(const std::vector<Tensor>& arrays, const tensor::Gra
 }
 
 NamedTensors read_arrays(const std::string& path, const tensor::Graph& graph) {
+  if (path.ends_with(".pb"))
+    throw Error(path, "a .pb file is read as part of its folder; pass the folder with input_0.pb");
   NamedTensors named = runtime::read_npz(path);
   std::vector<Tensor> unnamed;
   for (std::size_t i = 0; i < named.size(); ++i) {

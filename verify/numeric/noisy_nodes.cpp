@@ -3,8 +3,10 @@
 // that may sum terms which cancel. Whole numbers, and sizes computed in floats, are exact and get
 // no noise.
 
+#include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "tensor/bodies.h"
 #include "verify/numeric/noise.h"

@@ -10,6 +10,7 @@
 #include "verify/numeric/assumed_sizes.h"
 #include "verify/numeric/branches.h"
 #include "verify/numeric/findings.h"
+#include "verify/numeric/footprint.h"
 #include "verify/numeric/search.h"
 #include "verify/numeric/seeds.h"
 #include "verify/numeric/work.h"
@@ -26,6 +27,9 @@ constexpr double kRejectedShare = 0.2;
 // Of the time limit.
 constexpr double kSearchShare = 0.2;
 
+constexpr std::string_view kRejectsMixture =
+    "the first model rejects the first guess at the missing inputs, beside the given ones: ";
+
 class ReferenceFinder {
  public:
   ReferenceFinder(const Subjects& subjects, const CheckOptions& options,
@@ -38,6 +42,7 @@ class ReferenceFinder {
         result_(result),
         watched_(subjects.before),
         meter_(watched_),
+        footprint_(subjects.before, subjects.sizes),
         untaken_(watch_branches(watched_)) {}
 
   Reference find() && {
@@ -66,7 +71,9 @@ class ReferenceFinder {
   bool find_first(TrialSearch& search) {
     const bool has_given = !options_.hints.inputs.empty();
     if ((has_given || options_.only_inputs) && search.try_given()) return true;
-    const std::string rejection = std::string(kRejectsInputs) + complaint_;
+    const bool has_all = is_given(subjects_.inputs, {.keeps_all_given = true});
+    const std::string rejection =
+        std::string(has_all ? kRejectsInputs : kRejectsMixture) + complaint_;
     if (options_.only_inputs) return end_with(result_, CheckStatus::skipped, rejection);
     if (has_given && !complaint_.empty()) result_.notes.push_back(rejection);
     if (search.find_first()) return true;
@@ -82,6 +89,7 @@ class ReferenceFinder {
     const double factor = is_first ? 1 : growth(subjects_.inputs, found_.trials[0].plan, plan);
     is_exhausted_ = !is_first && !can_afford(factor * first_work_);
     if (is_exhausted_ || std::ssize(spun_) == kMostOverruns) return false;
+    if (footprint_.is_excessive(plan.sizes)) return false;
     try {
       if (const auto casualty = casualties_.find(number); casualty != casualties_.end()) {
         if (casualty->second.overrun == runtime::Overrun::none)
@@ -114,7 +122,10 @@ class ReferenceFinder {
     const bool is_first = found_.trials.empty();
     const double seconds = is_first ? patience(watched_, inputs, is_given(subjects_.inputs, plan))
                                     : 2 + 30 * std::max(factor, 1.0) * found_.trials[0].seconds;
+    std::optional<MemoryCap> cap;
+    if (!is_given(subjects_.inputs, plan)) cap.emplace(watched_, inputs);
     Results results = runner_->run(inputs, seconds);
+    cap.reset();
     const double work = meter_.count(results) + (runner_->reloads() ? meter_.loading() : 0);
     spent_ += work;
     for (std::int64_t i = 0; i < std::ssize(untaken_); ++i) {
@@ -163,6 +174,7 @@ class ReferenceFinder {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   tensor::Model watched_;
   WorkMeter meter_;
+  Footprint footprint_;
   // By branch: its name, until it is taken.
   std::vector<std::string> untaken_;
   std::optional<Runner> runner_;

@@ -1,6 +1,8 @@
 #include "verify/numeric/search.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 
 #include "verify/numeric/assumed_sizes.h"
 
@@ -58,22 +60,38 @@ bool TrialSearch::try_sizes(Plan plan, std::span<const Sizes> candidates) {
   return false;
 }
 
+// Small sizes come first, as work may grow with the square of a length. The tiniest come late,
+// since they may be accepted only because they broadcast.
 std::vector<Sizes> TrialSearch::fallback_sizes() const {
   std::vector<Sizes> list;
   const auto add = [&](const auto& size_of) {
     Sizes sizes = typical_;
     for (const Symbol& symbol : symbols_) sizes[symbol.name] = size_of(symbol);
+    Sizes summed = sizes;
+    add_up_totals(symbols_, summed);
+    add_new(list, summed);
     add_new(list, sizes);
   };
-  for (const std::int64_t length : {512, 256, 64, 32, 1024, 640, 16000}) {
+  const auto add_lengths = [&](std::int64_t length) {
     for (const bool as_batch : {false, true}) {
       add([&](const Symbol& symbol) -> std::int64_t {
         if (as_batch && symbol.may_be_batch) return 1;
         return is_length(symbol) ? length : typical_.at(symbol.name);
       });
     }
+  };
+  std::ranges::for_each(std::array{32, 64}, add_lengths);
+  // Whatever its name, a length may be the sum of two others.
+  for (const Symbol& sum :
+       symbols_ | std::views::filter(is_length) | std::views::take(kMostLoneSymbols)) {
+    add([&](const Symbol& symbol) -> std::int64_t {
+      if (!is_length(symbol)) return typical_.at(symbol.name);
+      return symbol.name == sum.name ? 64 : 32;
+    });
   }
+  std::ranges::for_each(std::array{256, 512, 640, 1024}, add_lengths);
   for (const std::int64_t size : {4, 1, 2, 3, 6, 8, 16}) add([&](const Symbol&) { return size; });
+  add_lengths(16000);
   return list;
 }
 

@@ -8,6 +8,7 @@
 #include "io/error.h"
 #include "io/wording.h"
 #include "runtime/isolation.h"
+#include "verify/numeric/footprint.h"
 #include "verify/numeric/runner.h"
 #include "verify/numeric/search.h"
 
@@ -133,13 +134,17 @@ runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHint
   runtime::NamedTensors tensors;
   std::string complaint;
   int overruns = 0;
+  Footprint footprint(model, typical);
   TrialSearch search(inputs, typical, [&](const Plan& plan) {
+    if (footprint.is_excessive(plan.sizes)) return false;
     try {
       tensors = draw_inputs(inputs, plan, 0);
       if (overruns == kMostOverruns) return false;
       const runtime::IsolatedResult run = runtime::run_supervised(
           [&](const runtime::Supervisor& supervisor) {
             Runner runner(model, supervisor);
+            std::optional<MemoryCap> cap;
+            if (!is_given(inputs, plan)) cap.emplace(model, tensors);
             runner.run(tensors, patience(model, tensors, is_given(inputs, plan)));
             return std::string();
           },
