@@ -45,6 +45,22 @@ bool wraps_around(const Operator& definition, ElementType operand, ElementType r
          (definition.traits.rounds() || definition.traits.effect == Effect::selects);
 }
 
+// ONNX Runtime's MatMul cannot broadcast a batch of 1 to one of 0, unless its right operand is a
+// plain matrix.
+Term can_broadcast_batches(const Graph& graph, const Node& node) {
+  if (!node.op.is("MatMul")) return truth(true);
+  const Shape left = graph[node.inputs[0]].type.shape.value_or(Shape());
+  const Shape right = graph[node.inputs[1]].type.shape.value_or(Shape());
+  Term can = truth(true);
+  for (std::size_t back = 3; right.size() > 2 && back <= std::max(left.size(), right.size());
+       ++back) {
+    const Term a = back <= left.size() ? left[left.size() - back] : 1;
+    const Term b = back <= right.size() ? right[right.size() - back] : 1;
+    can = can && (equal(a, b) || (at_most(1, a) && at_most(1, b)));
+  }
+  return can;
+}
+
 // By value of a replacement: whether it would be a constant.
 std::vector<bool> constants_of(const TensorEGraph& graph, const Replacement& replacement) {
   std::vector<bool> constant(replacement.graph.values.size());
@@ -336,7 +352,9 @@ std::optional<Replacement> Attempt::build() && {
   for (Node& node : replacement.graph.nodes) {
     if (!round_attributes(node.op, replacement.graph[node.outputs[0]].type.element))
       return std::nullopt;
+    replacement.guard = replacement.guard && can_broadcast_batches(replacement.graph, node);
   }
+  if (replacement.guard.is_false()) return std::nullopt;
   for (std::size_t i = 0; i < site_.size(); ++i) {
     if (variant_.steps[i].definition != nullptr) replacement.matched.push_back(site_[i]);
   }

@@ -203,17 +203,17 @@ def test_the_judge_accepts(name, tmp_path):
 
 def test_a_fall_back_or_a_failed_check_fails_the_seed():
     verdict = Verdict()
-    judge_check({"check": {"status": "skipped"}, "fallbacks": []}, verdict)
+    judge_check({"check": {"status": "skipped", "notes": []}, "fallbacks": []}, verdict)
     with pytest.raises(Failure, match="the check failed: y differs"):
         judge_check({"check": {"status": "failed", "message": "y differs"}}, Verdict())
     fallen = Verdict("failed", rules=("winograd",))
     with pytest.raises(Failure, match="fell back"):
-        judge_check({"check": {"status": "passed"}, "fallbacks": [{}]}, fallen)
+        judge_check({"check": {"status": "passed", "notes": []}, "fallbacks": [{}]}, fallen)
     assert summary([verdict, fallen]) == [
         "1 passed, 1 failed, 0 skipped, 0 refused by --opset",
         "Winograd fired in 1",
         "the check: 0 failed, 1 passed, 1 skipped",
-        "1 fall-backs",
+        "1 fall-backs; 0 results went round a fault of the runtime",
     ]
 
 
