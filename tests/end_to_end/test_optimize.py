@@ -124,11 +124,12 @@ def test_weights_that_would_overflow_stay_apart(tmp_path, out):
 def test_winograd_is_used_only_where_the_file_may_grow(tmp_path, out):
     model = save(
         tmp_path / "m.onnx",
-        "(float[1,128,30,31] x) => (float[1,128,30,31] y) { y = Conv<pads=[1,1,1,1]>(x, w, b) }",
+        """(float[1,128,30,31] x) => (float[1,128,30,31] y) {
+            bounded = Tanh(x) y = Conv<pads=[1,1,1,1]>(bounded, w, b) }""",
         w=(128, 128, 3, 3),
         b=(128,),
     )
-    assert optimize(model, out)["operators"]["after"] == {"Conv": 1}
+    assert optimize(model, out)["operators"]["after"] == {"Conv": 1, "Tanh": 1}
     for growth, rule in ((1.5, "winograd_two_rows"), (2.5, "winograd_four_rows")):
         result = optimize(model, out, "--max-growth", str(growth))
         assert rule in result["rules_used"]
