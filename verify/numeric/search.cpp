@@ -13,6 +13,8 @@ constexpr int kMostAttempts = 200;
 constexpr double kMostElements = 1 << 28;
 // Sizes of our own choosing make inputs no larger than this, or than a few times the typical ones.
 constexpr double kModestElements = 1 << 21;
+// Once so many have been drawn in vain for larger inputs, only modest ones are tried.
+constexpr double kMostWastedElements = 1 << 25;
 constexpr std::size_t kMostLoneSymbols = 8;
 constexpr double kEnoughElements = 64;
 constexpr int kMostRedraws = 16;
@@ -39,8 +41,14 @@ bool TrialSearch::try_plan(Plan plan) {
   fit_sizes(assumed_, plan.sizes);
   const double typical = count_elements(inputs_, {.sizes = typical_});
   const double most = std::min(std::max(kModestElements, 4 * typical), kMostElements);
-  if (count_elements(inputs_, plan) > most || ++attempts_ > kMostAttempts || !attempt_(plan))
+  const double elements = count_elements(inputs_, plan);
+  if (elements > (wasted_ < kMostWastedElements ? most : kModestElements) ||
+      ++attempts_ > kMostAttempts)
     return false;
+  if (!attempt_(plan)) {
+    wasted_ += elements > kModestElements ? elements : 0;
+    return false;
+  }
   plan.keeps_all_given = false;
   accepted_.push_back(std::move(plan));
   return true;

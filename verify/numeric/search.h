@@ -50,6 +50,7 @@ class TrialSearch {
   tensor::Terms assumed_;
   std::vector<Plan> accepted_;
   int attempts_ = 0;
+  double wasted_ = 0;
 };
 
 }  // namespace onnxsat::verify
