@@ -24,6 +24,8 @@ foreach(folder ${folders})
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+# The longest start first.
+set_tests_properties(verify extract PROPERTIES COST 100)
 
 option(ONNXSAT_FUZZ "Build the libFuzzer programs, which needs Clang" OFF)
 if(ONNXSAT_FUZZ)

@@ -35,7 +35,7 @@ struct Finding {
   Assignment sizes;
   Claim instance;
   std::vector<Tensor> inputs;
-  Difference difference;
+  Disagreement difference;
 };
 
 runtime::NamedTensors named(const tensor::Graph& graph, const std::vector<Tensor>& inputs) {
@@ -155,8 +155,8 @@ class Search {
     }
   }
 
-  [[nodiscard]] std::optional<Difference> difference_on(const Claim& instance,
-                                                        const std::vector<Tensor>& inputs) const {
+  [[nodiscard]] std::optional<Disagreement> difference_on(const Claim& instance,
+                                                          const std::vector<Tensor>& inputs) const {
     const Run before = run_reference(instance.before, inputs);
     if (before.status == Run::Status::invalid || before.undefined) return std::nullopt;
     const Run after = run_reference(instance.after, inputs);
@@ -169,7 +169,7 @@ class Search {
         !std::ranges::all_of(first.outputs, &Tensor::is_finite))
       return std::nullopt;
     if (after.status == Run::Status::invalid)
-      return Difference{Obligation::validity, after.complaint};
+      return Disagreement{Obligation::validity, after.complaint};
     Run second = run_with_care(model_of(options_.after, instance.after), instance.after, inputs);
     if (second.status == Run::Status::unable) return std::nullopt;
     // Outputs that are all rounding error have no scale of their own; the inputs' is about 1.

@@ -200,10 +200,11 @@ class Interpreter {
   Run run_;
 };
 
-std::optional<Difference> compare_values(const std::string& name, const Tensor& a, const Tensor& b,
-                                         double tolerance, double floor) {
+std::optional<Disagreement> compare_values(const std::string& name, const Tensor& a,
+                                           const Tensor& b, double tolerance, double floor) {
   if (!is_plain(a.element())) {
-    return a == b ? std::nullopt : std::optional(Difference{Obligation::value, name + " differs"});
+    return a == b ? std::nullopt
+                  : std::optional(Disagreement{Obligation::value, name + " differs"});
   }
   double scale = 0;
   for (std::int64_t i = 0; i < a.count(); ++i) {
@@ -215,7 +216,7 @@ std::optional<Difference> compare_values(const std::string& name, const Tensor& 
     const bool near =
         is_float(a.element()) && (std::isnan(x) || std::abs(x - y) <= tolerance * scale + floor);
     if (near || a.at(i) == b.at(i)) continue;
-    return Difference{
+    return Disagreement{
         std::isfinite(y) || !std::isfinite(x) ? Obligation::value : Obligation::definedness,
         fmt::format("{}{} is {:.6g} before and {:.6g} after", name,
                     tensor::index_text(i, a.sizes()), x, y)};
@@ -317,21 +318,22 @@ Run run_of(std::vector<Tensor> outputs) {
   return run;
 }
 
-std::optional<Difference> compare_runs(const Graph& graph, const Run& before, const Run& after,
-                                       double tolerance) {
+std::optional<Disagreement> compare_runs(const Graph& graph, const Run& before, const Run& after,
+                                         double tolerance) {
   if (after.status == Run::Status::invalid)
-    return Difference{Obligation::validity, after.complaint};
+    return Disagreement{Obligation::validity, after.complaint};
   if (before.outputs.size() != after.outputs.size()) {
-    return Difference{Obligation::shape, fmt::format("there are {} outputs before and {} after",
-                                                     before.outputs.size(), after.outputs.size())};
+    return Disagreement{Obligation::shape,
+                        fmt::format("there are {} outputs before and {} after",
+                                    before.outputs.size(), after.outputs.size())};
   }
   for (std::size_t i = 0; i < before.outputs.size(); ++i) {
     const std::string name = io::printable(graph.outputs[i].name);
     const tensor::TensorType a{before.types[i], before.outputs[i].type().shape};
     const tensor::TensorType b{after.types[i], after.outputs[i].type().shape};
     if (a != b)
-      return Difference{Obligation::shape, fmt::format("{} is {} before and {} after", name,
-                                                       to_string(a), to_string(b))};
+      return Disagreement{Obligation::shape, fmt::format("{} is {} before and {} after", name,
+                                                         to_string(a), to_string(b))};
     const double floor = kRoundingShare * std::max(before.largest, after.largest);
     if (auto difference =
             compare_values(name, before.outputs[i], after.outputs[i], tolerance, floor))

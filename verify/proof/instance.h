@@ -50,13 +50,13 @@ struct Run {
 Run run_reference(const tensor::Graph& graph, const std::vector<tensor::Tensor>& inputs);
 Run run_of(std::vector<tensor::Tensor> outputs);
 
-struct Difference {
+struct Disagreement {
   Obligation obligation;
   std::string reason;
 };
 // How `after` fails to replace `before`, which is done and defined. Floats may differ by
 // `tolerance` of the output's scale.
-std::optional<Difference> compare_runs(const tensor::Graph& graph, const Run& before,
-                                       const Run& after, double tolerance);
+std::optional<Disagreement> compare_runs(const tensor::Graph& graph, const Run& before,
+                                         const Run& after, double tolerance);
 
 }  // namespace onnxsat::verify
