@@ -12,28 +12,27 @@ namespace {
 using tensor::ElementType;
 
 // A model up to this size loads in a moment.
-constexpr std::int64_t kQuickToLoad = 32 << 20;
+constexpr std::int64_t kQuickBytes = 32 << 20;
+constexpr std::int64_t kQuickNodes = 2000;
 
-bool computes_in(const tensor::Graph& graph, const std::function<bool(ElementType)>& is_wanted) {
-  const auto has_it = [&](tensor::ValueId id) {
-    return id != tensor::kAbsent && is_wanted(graph[id].type.element);
+// The runtime fuses float64 patterns into kernels that it has for float32 only. And it refuses a
+// model whose constants contradict ONNX's inference, which miscounts windows under `ceil_mode`.
+bool invites_faults(const tensor::Graph& graph) {
+  const auto is_double = [&](tensor::ValueId id) {
+    return id != tensor::kAbsent && graph[id].type.element == ElementType::float64;
   };
-  const auto body_has_it = [&](const tensor::Body& body) { return computes_in(*body, is_wanted); };
   return std::ranges::any_of(graph.nodes, [&](const tensor::Node& node) {
-    return std::ranges::any_of(node.outputs, has_it) ||
-           std::ranges::any_of(bodies_of(node.op), body_has_it);
+    const tensor::AttributeValue* rounds_up = node.op.find("ceil_mode");
+    return std::ranges::any_of(node.outputs, is_double) ||
+           (rounds_up != nullptr && *rounds_up == tensor::AttributeValue(tensor::Term(1))) ||
+           std::ranges::any_of(bodies_of(node.op),
+                               [](const tensor::Body& body) { return invites_faults(*body); });
   });
 }
 
-// The runtime fuses patterns into kernels that it has for float32 only, most of all on float64.
-// It also has other kernels, and other checks, in each opset.
-bool may_not_load(const Job& job) {
-  if (job.converts_opset) return true;
-  return computes_in(job.graph, [&](ElementType type) {
-    const bool is_usual =
-        type == ElementType::float32 || type == ElementType::int64 || type == ElementType::boolean;
-    return type == ElementType::float64 || (!is_usual && job.before.bytes <= kQuickToLoad);
-  });
+bool is_worth_loading(const Job& job) {
+  const bool is_quick = job.before.bytes <= kQuickBytes && job.before.nodes <= kQuickNodes;
+  return is_quick || job.converts_opset || invites_faults(job.graph);
 }
 
 // Empty if it loads.
@@ -60,7 +59,8 @@ bool is_too_new(const std::string& cause) {
 
 Inspection inspect(const Job& job, const tensor::Model& model) {
   const Options& options = job.options;
-  const std::string cause = may_not_load(job) ? why_it_does_not_load(model, options.may_fork) : "";
+  const std::string cause =
+      is_worth_loading(job) ? why_it_does_not_load(model, options.may_fork) : "";
   if (!cause.empty() && !is_too_new(cause) &&
       why_it_does_not_load(job.input, options.may_fork).empty()) {
     return {.check = {.status = verify::CheckStatus::failed,

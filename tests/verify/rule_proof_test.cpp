@@ -120,7 +120,7 @@ std::optional<std::string> try_in_runtime(const tensor::Claim& claim, DataStyle 
       return result;
     };
     return compare_runs(instance.before, run(instance.before), run(instance.after), 1e-3)
-        .value_or(Difference{})
+        .value_or(Disagreement{})
         .reason;
   } catch (const Error&) {
     return std::nullopt;
