@@ -74,6 +74,14 @@ def test_scores_beside_boxes_have_their_own_scale(check):
     assert check(a, b, "--inputs", "plain.npz", "--only-inputs")["status"] == "failed"
 
 
+def test_float16_may_overflow_otherwise_on_guessed_inputs_only(check):
+    head = "g (float16[64] x) => (float16[64] y)"
+    a, b = (parse(head + f"{{ r = Relu(x) y = {way} }}") for way in ("Sqrt(x)", "Sqrt(r)"))
+    assert check(a, b)["status"] == "passed"
+    np.savez("given.npz", x=normal(64).astype(np.float16))
+    assert check(a, b, "--inputs", "given.npz")["status"] == "failed"
+
+
 def test_relu_is_not_relu6(check):
     head = "g (float[1, 64] x) => (float[1, 64] y)"
     relu6 = parse(head + "{ y = Clip(x, low, high) }", low=F32(0), high=F32(6))

@@ -201,7 +201,9 @@ void Difference::compare_floats(const Leeway& leeway) {
   for (std::int64_t i = 0; i < std::ssize(wanted); ++i) {
     const double error = distance(wanted[i], got[i]);
     const bool is_number = std::isfinite(wanted[i]);
-    if (error == 0 || (leeway.only_finite && !is_number)) continue;
+    // Where float16 overflows depends on which nodes the runtime computes in float32.
+    const bool may_be_anything = leeway.only_finite || (is_half && !leeway.keeps_finite);
+    if (error == 0 || (may_be_anything && !is_number)) continue;
     const Element element{i, error, is_number ? tolerance_of(wanted[i]) : 0};
     if (error > element.tolerance) suspects_.push_back(element);
     if (std::isfinite(error)) {
