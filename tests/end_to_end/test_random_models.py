@@ -217,6 +217,12 @@ def test_a_fall_back_or_a_failed_check_fails_the_seed():
     ]
 
 
+def test_rounding_is_excused_where_nodes_of_noise_would_not_run(tmp_path):
+    """Both hold an Einsum whose size ONNX infers wrongly."""
+    verdicts = run_campaign([5082, 6465], tmp_path, jobs=1, check=True)
+    assert [(verdict.status, verdict.check) for verdict in verdicts] == [("passed", "passed")] * 2
+
+
 def test_a_worker_is_kept_until_it_crashes():
     worker = Worker()
     first = worker.call(os.getpid)

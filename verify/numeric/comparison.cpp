@@ -45,11 +45,22 @@ class NoisyModel {
       if (!runner_ || is_random_ || (shakes_weights_ && is_repeat)) load();
       return runner_->run_on(inputs, patience_after(trial));
     } catch (const Error&) {
-      return std::nullopt;
+      return run_with_noisy_weights(inputs, patience_after(trial));
     }
   }
 
  private:
+  // More nodes change how the runtime shares buffers, which a wrongly inferred size may not bear.
+  std::optional<Results> run_with_noisy_weights(const runtime::NamedTensors& inputs,
+                                                double seconds) {
+    runner_.reset();
+    try {
+      return Runner(with_noisy_weights(model_, random_), supervisor_).run(inputs, seconds);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
   void load() {
     runner_.reset();
     const tensor::Model model = shakes_weights_ ? with_noisy_weights(model_, random_) : model_;
