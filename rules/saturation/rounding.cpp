@@ -14,6 +14,10 @@ bool rounds_alike(const Variant& left, const tensor::Graph& right) {
     const Step& step = left.steps[i];
     for (const std::size_t operand : step.operands)
       roundings[i] = std::max(roundings[i], roundings[operand]);
+    // A runtime may compute a run of nodes in float32, and round wherever another node ends the
+    // run.
+    const tensor::ElementType element = right.values[i].type.element;
+    if (is_float(element) && bits_of(element) == 16) return false;
     if (step.definition == nullptr || !step.definition->traits.rounds() ||
         !is_float(right.values[i].type.element)) {
       continue;
