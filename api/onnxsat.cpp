@@ -31,17 +31,19 @@ frontend::Initializers choice_of(Initializers choice) {
 optimizer::Options pipeline_options(const OptimizeOptions& options, const tensor::Model& model,
                                     const verify::InputHints& hints, rules::GuardOracle& oracle) {
   const verify::CheckOptions check{hints, options.fast_math};
+  const bool may_fork = options.check || !options.inputs.empty();
+  const optimizer::TypicalRun run = optimizer::typical_run(model, hints, may_fork);
   return {.rules = optimizer::select_rules({.fast_math = options.fast_math}),
           .oracle = &oracle,
           .context = {.profile = cost::load_profile(options.target),
                       .threads = options.threads,
-                      .sizes = verify::typical_sizes(model.graph, hints).sizes},
-          .inputs = hints.inputs,
+                      .sizes = run.sizes},
+          .inputs = run.inputs,
           .dialect = {options.opset, options.runtime_ops},
           .initializers = choice_of(options.initializers),
           .max_growth = options.max_growth,
           .check = options.check ? std::optional(check) : std::nullopt,
-          .may_fork = options.check || !options.inputs.empty()};
+          .may_fork = may_fork};
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ std::vector<Entry> entries_of(const Comparison& comparison, const std::vector<Ri
     }
   }
   add(comparison.best(), "best order", "best-order");
+  entries.back().contender.is_best_order = true;
   for (const Rival& rival : rivals) {
     entries.push_back({{rival.name, comparison.plain().figures(rival.model).estimate.total},
                        "",
@@ -198,8 +199,9 @@ class Compare : public Command {
     }
 
     const std::vector<optimizer::Region> further = comparison.further();
+    const std::string measured = optimizer::measured_verdict(contenders);
     console.print(contenders_text(contenders, comparison.original_cost()) +
-                  spread_text(comparison) + comparison.verdict());
+                  spread_text(comparison) + (measured.empty() ? comparison.verdict() : measured));
     console.print(io::printable(comparison.difference()));
     if (!further.empty())
       console.print("\nWhat the best order left undone:\n\n" +

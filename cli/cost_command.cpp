@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "cli/commands.h"
 #include "cli/input_options.h"
@@ -71,8 +72,9 @@ class Cost : public Command {
     if (model.ir_version < 4)
       frontend::settle_initializers(model, frontend::Initializers::constant);
     const verify::InputHints hints = inputs_.hints(model.graph);
-    const cost::Context context = target_.context(model, hints, console);
-    const Figures figures = optimizer::figures_of(model, context, hints.inputs);
+    const optimizer::TypicalRun run = optimizer::typical_run(model, hints);
+    const cost::Context context = target_.context(run, console);
+    const Figures figures = optimizer::figures_of(model, context, run.inputs);
     const cost::Estimate& estimate = figures.estimate;
     if (!estimate.assumed_sizes.empty()) {
       console.note(fmt::format("costs guess {} size{} that only a run can tell; --inputs gives one",
@@ -84,7 +86,15 @@ class Cost : public Command {
     console.print(fmt::format("{}: {}\nmodelled peak memory: {}\n", cost_label(context),
                               microseconds(estimate.total), io::byte_size(estimate.peak_memory)));
     console.print(placement_line(figures));
-    console.write_json(to_json(figures, context));
+    Json result = to_json(figures, context);
+    for (const auto& [position, sample] : std::views::enumerate(hints.further_inputs)) {
+      cost::Context further = context;
+      further.sizes = optimizer::typical_run(model, {.inputs = sample}).sizes;
+      const double total = optimizer::figures_of(model, further, sample).estimate.total;
+      console.print(fmt::format("with --inputs number {}: {}\n", position + 2, microseconds(total)));
+      result["further_costs"].push_back(total);
+    }
+    console.write_json(result);
     return kDone;
   }
 

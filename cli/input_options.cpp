@@ -8,9 +8,9 @@ void InputOptions::declare(Parser& parser) {
   parser.section("Typical inputs");
   parser.texts("--dim", "NAME=N", dims_,
                "The typical size of a dynamic dimension, which stays dynamic");
-  parser.text(
-      "--inputs", "PATH", inputs_,
-      "Real inputs (.npz, .npy or a test_data_set folder), and with them the typical sizes");
+  parser.texts("--inputs", "PATH", inputs_,
+               "Real inputs (.npz, .npy or a test_data_set folder), and with them the typical "
+               "sizes; repeat it for several samples");
 }
 
 verify::InputHints InputOptions::dims() const {
@@ -25,7 +25,10 @@ verify::InputHints InputOptions::dims() const {
 
 verify::InputHints InputOptions::hints(const tensor::Graph& graph) const {
   verify::InputHints hints = dims();
-  if (!inputs_.empty()) hints.inputs = verify::read_inputs(inputs_, graph);
+  if (inputs_.empty()) return hints;
+  hints.inputs = verify::read_inputs(inputs_[0], graph);
+  for (const std::string& path : std::span(inputs_).subspan(1))
+    hints.further_inputs.push_back(verify::read_inputs(path, graph));
   return hints;
 }
 

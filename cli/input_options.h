@@ -19,7 +19,7 @@ class InputOptions {
 
  private:
   std::vector<std::string> dims_;
-  std::string inputs_;
+  std::vector<std::string> inputs_;
 };
 
 }  // namespace onnxsat::cli

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -9,7 +10,9 @@
 #include "cli/summary.h"
 #include "frontend/model_file.h"
 #include "io/file.h"
+#include "io/wording.h"
 #include "optimizer/opset_advice.h"
+#include "optimizer/size_advice.h"
 
 namespace onnxsat::cli {
 namespace {
@@ -64,6 +67,13 @@ class Optimize : public Command {
     if (const auto advice = console.quiet ? std::nullopt : optimizer::advise_opset(done)) {
       console.note(fmt::format("with --opset {} the modelled cost would be {:.2f} of this result's",
                                advice->opset, advice->ratio));
+    }
+    if (const auto advice = console.quiet ? std::nullopt : optimizer::advise_sizes(done)) {
+      const std::string shapes = fmt::to_string(fmt::join(advice->input_shapes, " --input-shape "));
+      console.note(fmt::format(
+          "if your sizes never vary, --input-shape {} would make the modelled cost {:.2f} of this "
+          "result's",
+          io::printable(shapes), advice->ratio));
     }
     console.write_json(result);
     return kDone;

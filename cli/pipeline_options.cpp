@@ -18,8 +18,11 @@ optimizer::Optimization PipelineOptions::run(tensor::Model model, verify::InputH
                                              optimizer::Options options, Console& console) const {
   search.cut(model, hints, options);
   search.assume(model.graph, hints);
-  options.context = target.context(model, hints, console);
-  options.inputs = hints.inputs;
+  const optimizer::TypicalRun run = optimizer::typical_run(model, hints);
+  options.context = target.context(run, console);
+  options.inputs = run.inputs;
+  for (const runtime::NamedTensors& sample : hints.further_inputs)
+    options.further_runs.push_back(optimizer::typical_run(model, {.inputs = sample}));
   if (options.check) options.check->hints = hints;
   if (tune) options.tune_on = verify::typical_inputs(model, hints);
 

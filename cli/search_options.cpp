@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <utility>
 
 #include "cli/option_text.h"
@@ -20,7 +21,8 @@ void SearchOptions::declare(Parser& parser) {
                 "How much larger the file may become (default 1.25)");
   parser.count("--opset", 1, opset_, "Write this opset, and use its operators");
   parser.flag("--runtime-ops", runtime_ops_, "Allow ONNX Runtime's own operators too");
-  parser.texts("--input-shape", "NAME:1,3,224,224", input_shapes_, "Make an input's shape static");
+  parser.texts("--input-shape", "NAME:batch,3,224,224", input_shapes_,
+ "Fix an input's sizes; a name or -1 keeps an axis dynamic");
   parser.texts("--assume", "CONDITION", assumptions_,
                "A fact about sizes, as 'batch >= 1'; a name alone makes its axes equal");
   parser.texts("--outputs", "NAME,...", outputs_,
@@ -49,7 +51,11 @@ tensor::Model SearchOptions::read(const std::string& path) const {
     const std::string listed = colon == std::string::npos ? "?" : shape.substr(colon + 1);
     std::vector<std::int64_t> sizes;
     for (const std::string& size : split_at_commas({listed})) {
-      sizes.push_back(parse_size(size, "--input-shape", shape, "NAME:1,3,224,224"));
+      const bool is_name =
+          !size.empty() && (std::isalpha(static_cast<unsigned char>(size[0])) != 0 || size[0] == '_');
+      sizes.push_back(is_name || size == "-1"
+                          ? -1
+                          : parse_size(size, "--input-shape", shape, "NAME:batch,3,224,224"));
     }
     frontend::fix_input_shape(model, shape.substr(0, colon), sizes);
   }
@@ -78,6 +84,9 @@ void SearchOptions::assume(const tensor::Graph& graph, verify::InputHints& hints
     };
     if (!verify::meets(assumed, graph, {})) fail("the inputs' defaults");
     if (!verify::meets(assumed, graph, hints.inputs)) fail("the sizes of --inputs");
+    for (const runtime::NamedTensors& sample : hints.further_inputs) {
+      if (!verify::meets(assumed, graph, sample)) fail("the sizes of --inputs");
+    }
     if (!verify::meets(assumed, graph, {}, given)) fail("the sizes of --dim");
   }
   const auto typical = verify::typical_sizes(graph, hints).sizes;

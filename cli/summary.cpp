@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "cli/check_output.h"
 #include "cli/placement.h"
@@ -21,6 +22,7 @@ constexpr std::size_t kChangesShown = 10;
 constexpr std::size_t kLineWidth = 100;
 // A smaller modelled gain does not show in a measurement.
 constexpr double kNoticeableGain = 0.01;
+constexpr double kLargeShare = 0.05;
 
 std::string ratio(double before, double after) {
   return before > 0 ? fmt::format("{:.2f}x", after / before) : "";
@@ -101,6 +103,18 @@ std::string no_gain_line(const Optimization& optimization) {
   return items.empty() ? "" : labelled("speed", items);
 }
 
+std::string unmodelled_line(const Figures& figures) {
+  std::vector<std::string> items;
+  for (const cost::OperatorCost& entry : optimizer::unmodelled_costs(figures)) {
+    const double share = entry.time / figures.estimate.total;
+    if (share < kLargeShare) break;
+    items.push_back(fmt::format("{} {:.0f}%", io::printable(entry.name), 100 * share));
+  }
+  if (items.empty()) return "";
+  items[0].insert(0, "no rule sees into this much of the modelled time: ");
+  return labelled("opaque", items);
+}
+
 std::string tuning_line(const Optimization& optimization) {
   const optimizer::Tuning& tuning = optimization.tuning();
   if (tuning.ratios.empty()) return "";
@@ -134,11 +148,16 @@ std::string summary_text(const Optimization& optimization) {
   rows.push_back({cost_label(optimization.options().context), microseconds(before.estimate.total),
                   microseconds(after.estimate.total),
                   ratio(before.estimate.total, after.estimate.total)});
+  for (const auto& [position, cost] : std::views::enumerate(optimization.sample_costs())) {
+    const double was = optimization.proposal().job().samples[position].cost_before;
+    rows.push_back({fmt::format("  with --inputs number {}", position + 2), microseconds(was),
+                    microseconds(cost), ratio(was, cost)});
+  }
   if (optimization.options().objective == cost::Objective::memory) {
     rows.push_back(
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
-  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + placement_line(after) +
+  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(after) + placement_line(after) +
          rules_line(optimization) + search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
@@ -165,6 +184,14 @@ Json summary_json(const Optimization& optimization) {
                  {"check", to_json(shown_check(optimization))},
                  {"fallbacks", fallbacks_json(optimization)}};
   result["cost"]["gap"] = search.selection().gap;
+  for (const auto& [sample, cost] :
+       std::views::zip(optimization.proposal().job().samples, optimization.sample_costs())) {
+    result["further_costs"].push_back(pair(sample.cost_before, cost));
+  }
+  result["sizes"] = optimization.proposal().job().given_context.sizes;
+  result["unmodelled"] = Json::object();
+  for (const cost::OperatorCost& entry : optimizer::unmodelled_costs(after))
+    result["unmodelled"][entry.name] = entry.time;
   if (!placement_line(after).empty()) result["placement"] = placement_json(after);
   if (optimization.options().tune_on) {
     const auto& [ratios, kept] = optimization.tuning();

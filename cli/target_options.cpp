@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include "cost/measuring/timer.h"
-#include "io/wording.h"
 
 namespace onnxsat::cli {
 
@@ -19,16 +18,14 @@ void TargetOptions::declare(Parser& parser) {
 
 void TargetOptions::check() const { cost::load_profile(target_); }
 
-cost::Context TargetOptions::context(const tensor::Model& model, const verify::InputHints& hints,
-                                     Console& console) const {
+cost::Context TargetOptions::context(const optimizer::TypicalRun& run, Console& console) const {
   cost::Context context{.profile = cost::load_profile(target_),
                         .threads = static_cast<int>(threads_.value_or(1))};
   if (is_measured()) context.timer = cost::open_timer(context);
-  verify::TypicalSizes typical = verify::typical_sizes(model.graph, hints);
-  context.sizes = std::move(typical.sizes);
-  if (!typical.assumed.empty()) {
+  context.sizes = run.sizes;
+  if (!run.assumed.empty()) {
     console.note(fmt::format("costs assume {}; pass --dim or --inputs for your sizes",
-                             io::printable(fmt::to_string(fmt::join(typical.assumed, ", ")))));
+                             fmt::join(run.assumed, ", ")));
   }
   return context;
 }

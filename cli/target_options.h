@@ -5,7 +5,7 @@
 
 #include "cli/command_line.h"
 #include "cost/target/target.h"
-#include "verify/numeric/trials.h"
+#include "optimizer/typical_run.h"
 
 namespace onnxsat::cli {
 
@@ -17,8 +17,7 @@ class TargetOptions {
   void check() const;
   [[nodiscard]] bool is_measured() const { return cost_ == "measured"; }
   // Notes which sizes had to be assumed.
-  [[nodiscard]] cost::Context context(const tensor::Model& model, const verify::InputHints& hints,
-                                      Console& console) const;
+  [[nodiscard]] cost::Context context(const optimizer::TypicalRun& run, Console& console) const;
 
  private:
   std::string target_ = "ort-cpu";

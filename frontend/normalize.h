@@ -50,8 +50,9 @@ Initializers decide_initializers(const tensor::Model& model, Initializers choice
 // many became constants.
 int settle_initializers(tensor::Model& model, Initializers choice);
 
-// Gives an input static sizes, before normalize(). Dimensions of the same name in other inputs, and
-// the declared outputs, follow. Throws Error for an unknown input or sizes that contradict it.
+// Gives an input static sizes, before normalize(); -1 leaves an axis as it is. Dimensions of the
+// same name in other inputs, and the declared outputs, follow. Throws Error for an unknown input or
+// sizes that contradict it.
 void fix_input_shape(tensor::Model& model, std::string_view input,
                      std::span<const std::int64_t> sizes);
 

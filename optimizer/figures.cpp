@@ -1,6 +1,10 @@
 #include "optimizer/figures.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <ranges>
+#include <unordered_map>
 
 #include "cost/measuring/observed_sizes.h"
 #include "frontend/model_file.h"
@@ -40,6 +44,47 @@ std::map<std::string, std::int64_t> sizes_unlike_their_names(const tensor::Graph
   return unlike;
 }
 
+// Normalizing keeps names, which lead back from a normal form's values to the model's.
+void name_all_values(tensor::Graph& graph) {
+  for (const tensor::Node& node : graph.nodes) {
+    for (const tensor::ValueId output : node.outputs) {
+      if (output != tensor::kAbsent && graph[output].name.empty())
+        graph[output].name = fmt::format("{} {}", node.op.type, index_of(output));
+    }
+  }
+}
+
+std::optional<tensor::Scalar> size_under(tensor::Term size,
+                                         const std::map<std::string, std::int64_t>& sizes) {
+  return evaluate(size, {[&](tensor::Term symbol) -> std::optional<tensor::Scalar> {
+                    if (const auto found = sizes.find(symbol.name()); found != sizes.end())
+                      return found->second;
+                    const tensor::Term hint = tensor::likely(symbol);
+                    return hint != symbol ? size_under(hint, sizes) : std::nullopt;
+                  }});
+}
+
+std::map<std::string, std::int64_t> inherited_sizes(
+    const tensor::Graph& normal, const tensor::Graph& lowered,
+    const std::map<std::string, std::int64_t>& source) {
+  std::unordered_map<std::string_view, const tensor::Shape*> shapes;
+  for (const tensor::Value& value : lowered.values) {
+    if (value.type.shape && !value.name.empty()) shapes.emplace(value.name, &*value.type.shape);
+  }
+  std::map<std::string, std::int64_t> sizes;
+  for (const tensor::Value& value : normal.values) {
+    const auto found = shapes.find(value.name);
+    if (found == shapes.end() || !value.type.shape) continue;
+    if (found->second->size() != value.type.shape->size()) continue;
+    for (const auto [size, earlier] : std::views::zip(*value.type.shape, *found->second)) {
+      if (size.kind() != tensor::TermKind::symbol || sizes.contains(size.name())) continue;
+      if (const auto number = size_under(earlier, source))
+        sizes.emplace(size.name(), static_cast<std::int64_t>(tensor::to_double(*number)));
+    }
+  }
+  return sizes;
+}
+
 void count_operators(const tensor::Graph& graph, std::map<std::string, std::int64_t>& counts) {
   for (const tensor::Node& node : graph.nodes) {
     ++counts[node.op.domain.empty() ? node.op.type : node.op.domain + "." + node.op.type];
@@ -54,17 +99,36 @@ int opset_of(const tensor::Model& model) {
 }
 
 Figures figures_of(const tensor::Model& model, cost::Context context,
-                   const runtime::NamedTensors& inputs, std::span<const std::string> assumptions) {
+                   const runtime::NamedTensors& inputs, std::span<const std::string> assumptions,
+                   const std::map<std::string, std::int64_t>& source) {
   context.opset = opset_of(model);
+  tensor::Model named = model;
+  if (!source.empty()) name_all_values(named.graph);
   Figures figures{.nodes = tensor::count_nodes(model.graph),
                   .bytes = frontend::file_size(model),
-                  .graph = normal_form(model, *context.profile, assumptions)};
+                  .graph = normal_form(named, *context.profile, assumptions)};
   count_operators(model.graph, figures.operators);
   context.sizes.merge(sizes_unlike_their_names(model.graph, inputs));
-  if (!inputs.empty()) context.sizes.merge(cost::observe_sizes(figures.graph, model, inputs));
+  if (!source.empty()) context.sizes.merge(inherited_sizes(figures.graph, named.graph, source));
+  if (!inputs.empty())
+    context.sizes.merge(cost::observe_sizes(figures.graph, model, inputs, context.sizes));
   figures.estimate = cost::estimate(figures.graph, context);
   figures.sizes = std::move(context.sizes);
   return figures;
+}
+
+std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures) {
+  std::map<std::string, cost::OperatorCost> by_name;
+  for (const auto& [node, cost] : std::views::zip(figures.graph.nodes, figures.estimate.nodes)) {
+    bool has_body = false;
+    for_each_body(node.op, [&](const tensor::Body& /*body*/) { has_body = true; });
+    if (node.op.definition != nullptr || has_body || cost.time == 0) continue;
+    cost::OperatorCost& entry = by_name[node.op.type];
+    entry = {node.op.type, entry.kernels + 1, entry.time + cost.time};
+  }
+  auto costs = std::views::values(by_name) | std::ranges::to<std::vector>();
+  std::ranges::stable_sort(costs, std::greater{}, &cost::OperatorCost::time);
+  return costs;
 }
 
 }  // namespace onnxsat::optimizer

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "cost/model/estimate.h"
 #include "runtime/session.h"
@@ -27,9 +28,14 @@ struct Figures {
 int opset_of(const tensor::Model& model);
 
 // The context's opset is taken from the model. With `inputs`, it is run for the sizes that depend
-// on data.
+// on data. A lowered model's values still have the types of the graph that it came from. With that
+// graph's sizes as `source`, it is priced at the same ones, and is not run.
 Figures figures_of(const tensor::Model& model, cost::Context context,
                    const runtime::NamedTensors& inputs = {},
-                   std::span<const std::string> assumptions = {});
+                   std::span<const std::string> assumptions = {},
+                   const std::map<std::string, std::int64_t>& source = {});
+
+// The modelled time of the operators that no rule sees into, by name, dearest first.
+std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures);
 
 }  // namespace onnxsat::optimizer

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "cost/target/profile.h"
 #include "frontend/model_file.h"
 #include "frontend/schema.h"
+#include "frontend/tied_weights.h"
 #include "optimizer/rule_set.h"
 #include "optimizer/search.h"
 #include "verify/numeric/assumed_sizes.h"
@@ -46,7 +49,21 @@ void settle_input(Job& job) {
   Figures start =
       were_constants || job.initializers_frozen == 0 ? job.before : job.figures(job.input);
   job.graph = std::move(start.graph);
-  job.options.context.sizes = std::move(start.sizes);
+  job.options.context.sizes = job.all_sizes = std::move(start.sizes);
+  job.all_sizes.merge(start.estimate.assumed_sizes);
+}
+
+void settle_samples(Job& job) {
+  for (const TypicalRun& run : job.options.further_runs) {
+    Sample sample{job.given_context, job.given_context};
+    sample.given_context.sizes = run.sizes;
+    Figures figures =
+        figures_of(job.input, sample.given_context, run.inputs, job.options.assumptions);
+    sample.context.sizes = std::move(figures.sizes);
+    sample.context.sizes.merge(figures.estimate.assumed_sizes);
+    sample.cost_before = figures.estimate.total;
+    job.samples.push_back(std::move(sample));
+  }
 }
 
 }  // namespace
@@ -58,6 +75,7 @@ std::unique_ptr<Job> prepare(tensor::Model input, Options options) {
                 [&](const rules::Rule* rule) { return !can_pay(*rule, job->options); });
   job->given_context = job->options.context;
   settle_input(*job);
+  settle_samples(*job);
   if (auto& check = job->options.check)
     check->assumed = verify::read_assumptions(job->input.graph, job->options.assumptions);
   if (job->converts_opset) frontend::decompose(job->graph, job->options.dialect);
@@ -73,7 +91,19 @@ tensor::Model Job::lowered(tensor::Graph form) const {
   // A model that does not import the standard domain must not gain it.
   frontend::Dialect dialect = options.dialect;
   if (!converts_opset) dialect.opset = 0;
-  return frontend::lower(form, input, dialect);
+  tensor::Model model = frontend::lower(form, input, dialect);
+  if (options.context.profile->folds_constants) frontend::store_tied_weights_once(model.graph);
+  return model;
+}
+
+std::vector<double> Job::sample_costs(const tensor::Model& model) const {
+  std::vector<double> costs;
+  for (const auto& [sample, run] : std::views::zip(samples, options.further_runs)) {
+    costs.push_back(figures_of(model, sample.given_context, run.inputs, options.assumptions,
+                               sample.context.sizes)
+                        .estimate.total);
+  }
+  return costs;
 }
 
 std::int64_t Job::spare_bytes() const {

@@ -9,6 +9,13 @@
 
 namespace onnxsat::optimizer {
 
+// The job at the sizes of one of its further runs.
+struct Sample {
+  // As Job has them.
+  cost::Context context, given_context;
+  double cost_before = 0;
+};
+
 struct Job {
   // With its initializers settled.
   tensor::Model input;
@@ -22,12 +29,17 @@ struct Job {
   Figures before;
   // The input in normal form, without the operators that the dialect lacks.
   tensor::Graph graph;
+  // What `graph` was priced at, guesses too.
+  std::map<std::string, std::int64_t> all_sizes;
+  std::vector<Sample> samples;
   // The most bytes that a result may have.
   std::int64_t size_limit = 0;
 
   [[nodiscard]] Figures figures(const tensor::Model& model) const {
-    return figures_of(model, given_context, options.inputs, options.assumptions);
+    return figures_of(model, given_context, options.inputs, options.assumptions, all_sizes);
   }
+  // The modelled cost in each of the `samples`.
+  [[nodiscard]] std::vector<double> sample_costs(const tensor::Model& model) const;
   // A form of `graph` as it will be written.
   [[nodiscard]] tensor::Model lowered(tensor::Graph form) const;
   // How much the constants of the main graph, or of a body, may grow.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include "cost/measuring/calibrate.h"
@@ -21,6 +22,7 @@ constexpr std::size_t kMostReselections = 8;
 constexpr std::size_t kVariants = 3;
 // Costs that differ by less are sums of the same times in another order.
 constexpr double kSameCost = 1 + 1e-9;
+constexpr double kBarelyCheaper = 0.999;
 // Wider vectors than the profile's speed up a blocked layout's kernels more than the others.
 constexpr std::array kLayoutTimes = {1.0, 0.75};
 // A later candidate, or the first against the input, must be faster by more than a timing's noise.
@@ -50,15 +52,47 @@ class ByCost : public Judge {
   explicit ByCost(const Job& job) : job_(job) {}
 
   [[nodiscard]] Selections rivals(const Search& search) const override {
-    return winner ? Selections() : Selections{search.snapshot().original_choices()};
+    Selections rivals = for_samples(search);
+    if (!winner) rivals.push_back(search.snapshot().original_choices());
+    return rivals;
   }
   bool prefers(const Candidate& candidate) override {
-    return job_.converts_opset ||
-           candidate.figures.estimate.total <= job_.before.estimate.total * kSameCost;
+    std::vector ratios = {candidate.figures.estimate.total / job_.before.estimate.total};
+    for (const auto& [cost, sample] : std::views::zip(candidate.sample_costs, job_.samples))
+      ratios.push_back(cost / sample.cost_before);
+    const double total = std::ranges::fold_left(ratios, 0.0, std::plus());
+    const bool pays = !(std::ranges::max(ratios) > kSameCost) &&
+                      !(ratios[0] > kBarelyCheaper && only_grows(candidate.figures));
+    if (winner ? !pays || total >= best_total_ : !pays && !job_.converts_opset) return false;
+    best_total_ = total;
+    return true;
   }
 
  private:
+  // Sizes may take more nodes to compute as we write them than as the input does.
+  [[nodiscard]] bool only_grows(const Figures& figures) const {
+    return figures.nodes > job_.before.nodes && figures.bytes >= job_.before.bytes;
+  }
+
+  // The best at each sample's sizes, and last the best of the forms that all of them have.
+  [[nodiscard]] Selections for_samples(const Search& search) const {
+    if (job_.samples.empty()) return {};
+    const tensor::Alternatives& alternatives = search.snapshot().alternatives();
+    cost::SelectOptions options = search.select_options();
+    Selections each;
+    for (const Sample& sample : job_.samples)
+      each.push_back(cost::select(alternatives, sample.context, options).choices);
+    options.allows = [each, first = search.selection().choices](std::uint32_t value,
+                                                                std::size_t way) {
+      const auto has = [&](const auto& choices) { return std::cmp_equal(choices[value], way); };
+      return has(first) && std::ranges::all_of(each, has);
+    };
+    each.push_back(cost::select(alternatives, job_.options.context, options).choices);
+    return each;
+  }
+
   const Job& job_;
+  double best_total_ = 0;
 };
 
 class ByPeak : public Judge {
@@ -157,6 +191,7 @@ void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
     if (model && excess <= 0) {
       Candidate candidate{queue[next], std::move(*model)};
       candidate.figures = job.figures(candidate.model);
+      candidate.sample_costs = job.sample_costs(candidate.model);
       if (judge.prefers(candidate)) judge.winner = std::move(candidate);
     } else if (queue[next] == search.selection().choices && next < kMostReselections) {
       search.select_again(excess);
@@ -186,6 +221,7 @@ Candidate own_form(const Proposal& proposal) {
                 .is_input = !job.converts_opset};
   own.choices = search.selection().choices;
   own.figures = job.figures(own.model);
+  own.sample_costs = job.sample_costs(own.model);
   return own;
 }
 

@@ -23,6 +23,8 @@ struct Candidate {
   tensor::Choices choices;
   tensor::Model model;
   Figures figures;
+  // In each of the job's samples.
+  std::vector<double> sample_costs;
   // The model is the input, untouched.
   bool is_input = false;
   // Of a winner that was chosen by measurement.

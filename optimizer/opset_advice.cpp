@@ -62,7 +62,8 @@ std::optional<OpsetAdvice> advise_opset(const Optimization& optimization) {
       graph = upgraded(optimization.search(), dialect, context);
     tensor::Graph respelled = output.graph;
     frontend::decompose(respelled, dialect);
-    if (!graph) context.sizes = output.sizes;
+    // Each graph has its own symbols for the sizes that depend on data.
+    context.sizes = graph ? optimization.proposal().job().all_sizes : output.sizes;
     const double ratio = cost::estimate(graph ? *graph : respelled, context).total / current;
     if (ratio < best.ratio && can_lower(respelled, optimization.output(), dialect))
       best = {opset, ratio};

@@ -35,6 +35,8 @@ class Optimization {
   [[nodiscard]] const tensor::Model& output() const { return result_.model; }
   [[nodiscard]] const Figures& before() const { return job_->before; }
   [[nodiscard]] const Figures& after() const { return result_.figures; }
+  // The output's modelled cost in each of the job's samples.
+  [[nodiscard]] const std::vector<double>& sample_costs() const { return result_.sample_costs; }
   // Of the output; passed or skipped.
   [[nodiscard]] const verify::CheckResult& check() const { return check_; }
   [[nodiscard]] const std::vector<Fallback>& fallbacks() const { return fallbacks_; }

@@ -9,6 +9,7 @@
 #include "cost/selection/select.h"
 #include "frontend/lower.h"
 #include "frontend/normalize.h"
+#include "optimizer/typical_run.h"
 #include "rules/language/rule.h"
 #include "rules/saturation/guard_oracle.h"
 #include "runtime/session.h"
@@ -32,8 +33,10 @@ struct Options {
   rules::GuardOracle* oracle = nullptr;
   // Its opset is set from the dialect, or from the model.
   cost::Context context;
-  // Real inputs, if there are any.
+  // For observing the sizes that depend on data; may be empty.
   runtime::NamedTensors inputs;
+  // Other runs on which the result must pay too.
+  std::vector<TypicalRun> further_runs;
   // Facts about sizes that the user vouches for, as verify::read_assumptions() takes them.
   std::vector<std::string> assumptions;
   frontend::Dialect dialect;

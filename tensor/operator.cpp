@@ -131,6 +131,7 @@ const std::vector<Operator>& operators() {
     add_movement_operators(entries);
     add_linear_operators(entries);
     add_window_operators(entries);
+    add_image_operators(entries);
     add_normalizing_operators(entries);
     add_scatter_operators(entries);
     add_attention_operators(entries);

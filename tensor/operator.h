@@ -12,8 +12,9 @@
 //   Tile<repeats>(X)
 //   Pad<pads, value>(X)          constant mode; a negative pad crops
 //   Upsample<scales>(X)          a nearest-neighbour Resize that repeats each element
+//   Resize<shape, mode, ...>(X)  any other to known sizes, without antialiasing
 //   Clip<min, max>(X)            an absent bound is infinite
-//   ReduceSum, ReduceMean, ReduceMax<axes, keepdims>(X)   axes ascending and never empty
+//   ReduceSum<axes, keepdims>(X) and the like; axes ascending and never empty
 //   Softmax, LogSoftmax<axis>(X) along that axis alone
 //   Range<type, start, count, step>()
 //   Sizes<type, shape, values>() integers computed from dimensions, in row-major order

@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "tensor/resampling.h"
 #include "tensor/term_node.h"
 #include "tensor/type.h"
 
@@ -20,6 +21,7 @@ std::optional<Scalar> applied(const std::string& name, std::span<const Scalar> a
       {"erf", std::erf}, {"tanh", std::tanh},   {"sin", std::sin},
       {"cos", std::cos}, {"floor", std::floor}, {"ceil", std::ceil}};
   if (name == "pow" && args.size() == 2) return std::pow(to_double(args[0]), to_double(args[1]));
+  if (name == kResampling) return resampling_weight(args);
   if (args.size() != 1) return std::nullopt;
   if (name == "is_nan") return std::isnan(to_double(args[0]));
   if (name.starts_with("to_")) {

@@ -3,34 +3,53 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <set>
 
 #include "frontend/lower.h"
 #include "runtime/isolation.h"
+#include "tensor/likely_size.h"
 
 namespace onnxsat::cost {
+namespace {
 
-std::map<std::string, std::int64_t> observe_sizes(const tensor::Graph& graph,
-                                                  const tensor::Model& origin,
-                                                  const runtime::NamedTensors& inputs) {
-  std::set<std::string> known;
-  for (const tensor::Term symbol : frontend::readable_sizes(graph)) known.insert(symbol.name());
-  // The outputs become the values in which a symbol first appears.
+using SizesBySymbol = std::map<std::string, std::int64_t>;
+
+// The values in which a symbol first appears, as outputs.
+std::vector<tensor::Output> first_appearances(const tensor::Graph& graph,
+                                              const SizesBySymbol& known, bool hinted_too) {
+  auto seen = std::views::keys(known) | std::ranges::to<std::set>();
+  for (const tensor::Term size : frontend::readable_sizes(graph)) {
+    for (const tensor::Term symbol : symbols_of(size)) seen.insert(symbol.name());
+  }
   std::vector<tensor::Output> watched;
   for (const tensor::Node& node : graph.nodes) {
     for (const tensor::ValueId output : node.outputs) {
       if (output == tensor::kAbsent) continue;
       const tensor::TensorType& type = graph[output].type;
       if (!type.shape || !tensor::is_plain(type.element)) continue;
-      const std::size_t before = known.size();
+      const std::size_t before = seen.size();
       for (const tensor::Term size : *type.shape) {
-        if (size.kind() == tensor::TermKind::symbol) known.insert(size.name());
+        if (size.kind() == tensor::TermKind::symbol && (hinted_too || tensor::likely(size) == size))
+          seen.insert(size.name());
       }
-      if (known.size() == before) continue;
+      if (seen.size() == before) continue;
       watched.push_back(
           {fmt::format("onnxsat_watched_{}", watched.size()), output, {type.element}});
     }
   }
+  return watched;
+}
+
+}  // namespace
+
+bool has_sizes_to_observe(const tensor::Graph& graph) {
+  return !first_appearances(graph, {}, false).empty();
+}
+
+SizesBySymbol observe_sizes(const tensor::Graph& graph, const tensor::Model& origin,
+                            const runtime::NamedTensors& inputs, const SizesBySymbol& known) {
+  const std::vector<tensor::Output> watched = first_appearances(graph, known, true);
   if (watched.empty()) return {};
 
   tensor::Graph probe = graph;

@@ -193,6 +193,7 @@ bool Emitter::can_compute(Term term) const { return can_compute(term, kEarlier);
 
 bool Emitter::can_compute(Term term, int reach) const {
   if (term.sort() == Sort::real) return false;
+  if (positions_.contains(term)) return true;
   for (int place = 0; place <= reach; ++place) {
     if (places_[static_cast<std::size_t>(place)].contains(term)) return true;
   }
@@ -271,6 +272,20 @@ ValueId Emitter::number(Term term, bool scalar) {
   if (const auto found = known.find(term); found != known.end()) return found->second;
   const ValueId result = compute(term, scalar);
   return known[term] = result;
+}
+
+Term Emitter::positions(Term count, std::int64_t later_axes) {
+  const Term symbol = tensor::dimension(fmt::format("#below {} {}", count.hash(), later_axes));
+  if (!positions_.insert(symbol).second) return symbol;
+  ValueId made = add("Range", {number(0, true), number(count, true), number(1, true)}, {},
+                     ElementType::int64);
+  if (later_axes > 0) {
+    Terms column(static_cast<std::size_t>(later_axes) + 1, 1);
+    column[0] = -1;
+    made = add("Reshape", {made, list(column)}, {}, ElementType::int64);
+  }
+  numbers_[0][symbol] = made;
+  return symbol;
 }
 
 ValueId Emitter::combine(std::string_view type, std::span<const Term> terms, bool scalar,

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "frontend/lower.h"
@@ -47,6 +48,8 @@ class Emitter {
   tensor::ValueId list(const tensor::Terms& terms);
   // An int64 or a bool, of rank 0 or else with the shape [1].
   tensor::ValueId number(tensor::Term term, bool scalar);
+  // A symbol that number() computes as 0 to `count` - 1, along an axis with so many after it.
+  tensor::Term positions(tensor::Term count, std::int64_t later_axes);
 
   tensor::Graph graph;
   Dialect dialect;
@@ -82,6 +85,7 @@ class Emitter {
   // By whether they are scalars.
   std::array<std::unordered_map<tensor::Term, tensor::ValueId>, 2> numbers_;
   std::map<tensor::Terms, tensor::ValueId, TermsOrder> lists_;
+  std::unordered_set<tensor::Term> positions_;
 };
 
 }  // namespace onnxsat::frontend

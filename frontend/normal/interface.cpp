@@ -112,16 +112,23 @@ void fix_input_shape(tensor::Model& model, std::string_view input,
                      std::span<const std::int64_t> sizes) {
   Graph& graph = model.graph;
   tensor::Value& value = graph[input_named(graph, input)];
-  const tensor::Shape wanted = tensor::to_shape(sizes);
-  const tensor::Shape declared = value.type.shape.value_or(wanted);
+  tensor::Shape wanted = tensor::to_shape(sizes);
+  tensor::Shape declared;
+  for (std::size_t i = 0; i < sizes.size(); ++i)
+    declared.push_back(tensor::dimension(fmt::format("?{}.{}", input, i)));
+  declared = value.type.shape.value_or(declared);
   bool fits = value.type.other.empty() && declared.size() == wanted.size();
-  if (value.data) fits = fits && std::ranges::equal(value.data->sizes(), sizes);
   std::unordered_map<Term, Term> chosen;
   for (std::size_t i = 0; fits && i < wanted.size(); ++i) {
+    if (sizes[i] == -1) {
+      wanted[i] = declared[i];
+      continue;
+    }
     const Term size = declared[i].as_integer()
                           ? declared[i]
                           : chosen.emplace(declared[i], wanted[i]).first->second;
-    fits = size == wanted[i] && sizes[i] >= 0;
+    fits = size == wanted[i] && sizes[i] >= 0 &&
+           (!value.data || (i < value.data->sizes().size() && value.data->sizes()[i] == sizes[i]));
   }
   if (!fits) {
     throw Error("", fmt::format("the input '{}' is {}, so it cannot have the shape {}",

@@ -136,6 +136,16 @@ Term quotient(const Terms& sizes, const Terms& divisors) {
   return floor_div(total, Term(below.coefficient) * symbolic);
 }
 
+std::optional<Terms> whole_factors(const Terms& before, const Terms& after) {
+  Terms factors;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    const Term factor = before[i] == Term(0) ? 1 : quotient({after[i]}, {before[i]});
+    if (factor.as_integer() < 1 || factor * before[i] != after[i]) return std::nullopt;
+    factors.push_back(factor);
+  }
+  return factors;
+}
+
 std::string spelling_with_inferred(Terms sizes, std::size_t inferred) {
   sizes[inferred] = -1;
   return "Reshape" + to_string(sizes);

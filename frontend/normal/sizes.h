@@ -4,6 +4,7 @@
 // them.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,9 @@ tensor::Term slice_count(tensor::Term size, tensor::Term clamped_start, tensor::
 
 // The product of `sizes` over that of `divisors`, given that the latter is not 0 and divides it.
 tensor::Term quotient(const tensor::Terms& sizes, const tensor::Terms& divisors);
+
+// The numbers by which each size grows, if they are known, whole and at least 1.
+std::optional<tensor::Terms> whole_factors(const tensor::Terms& before, const tensor::Terms& after);
 
 // The spelling of a Reshape to these sizes whose file left one of them to be inferred. That says
 // that the others are not 0, which lowering could not know from the normal form.

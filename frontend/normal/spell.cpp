@@ -34,7 +34,8 @@ struct LateAttribute {
   std::string_view name;
   int opset;
 };
-constexpr std::array<LateAttribute, 4> kLateAttributes{{{"MaxPool", "ceil_mode", 10},
+constexpr std::array<LateAttribute, 5> kLateAttributes{{{"DepthToSpace", "mode", 11},
+{"MaxPool", "ceil_mode", 10},
                                                         {"MaxPool", "dilations", 10},
                                                         {"AveragePool", "ceil_mode", 10},
                                                         {"AveragePool", "dilations", 19}}};
@@ -46,8 +47,6 @@ Shape shape_of(const Emitter& out, const Node& node, std::size_t operand = 0) {
 ElementType element_of(const Emitter& out, const Node& node) {
   return out.graph[node.inputs.at(0)].type.element;
 }
-
-Term type_number(ElementType element) { return static_cast<int>(element); }
 
 double real_value(Emitter& out, const Node& node, std::string_view name) {
   const auto value = evaluate(node.op.term(name));
@@ -301,78 +300,6 @@ void pad(Emitter& out, const Node& node) {
   finish_node(out, node, "Pad", inputs, {{"mode", std::string("constant")}});
 }
 
-void upsample(Emitter& out, const Node& node) {
-  if (shape_of(out, node).empty()) return finish_node(out, node, "Identity", node.inputs);
-  std::vector<float> scales;
-  std::vector<tensor::Scalar> numbers;
-  for (const Term scale : node.op.terms("scales")) {
-    if (scale.as_integer() < 1) out.refuse("its scales are not constant");
-    numbers.emplace_back(scale.as_integer().value_or(1));
-    scales.push_back(static_cast<float>(scale.as_integer().value_or(1)));
-  }
-  Attributes attributes = {{"mode", std::string("nearest")}};
-  Ids inputs = node.inputs;
-  if (out.opset() >= 11) {
-    attributes.push_back({"coordinate_transformation_mode", std::string("asymmetric")});
-    attributes.push_back({"nearest_mode", std::string("floor")});
-    const Tensor no_region = Tensor::from_bytes(ElementType::float32, {0}, "");
-    inputs.push_back(out.opset() >= 13 ? kAbsent : out.constant(no_region));
-  }
-  if (out.opset() >= 9) {
-    inputs.push_back(
-        out.constant(Tensor::from_scalars(ElementType::float32, {std::ssize(scales)}, numbers)));
-  } else {
-    attributes.push_back({"scales", scales});
-  }
-  finish_node(out, node, out.opset() >= 10 ? "Resize" : "Upsample", inputs, attributes);
-}
-
-// Operators without operands
-
-ElementType generated_element(const Node& node) {
-  return static_cast<ElementType>(node.op.integer("type"));
-}
-
-// Makes the node's result the value `made`, converted to the node's type.
-void finish_generated(Emitter& out, const Node& node, ValueId made) {
-  const ElementType element = generated_element(node);
-  if (out.graph[made].type.element == element) return out.alias(node, made);
-  if (!out.supports("Cast", element)) out.refuse("its Cast does not give " + to_string(element));
-  finish_node(out, node, "Cast", {made}, {{"to", type_number(element)}});
-}
-
-void sizes(Emitter& out, const Node& node) {
-  const Terms& values = node.op.terms("values");
-  const Shape& shape = node.op.terms("shape");
-  ValueId made = kAbsent;
-  if (values.size() == 1 && shape.size() <= 1) {
-    const bool is_truth = generated_element(node) == ElementType::boolean;
-    const bool is_indicator =
-        values[0].kind() == tensor::TermKind::ite && values[0] == ite(values[0].args()[0], 1, 0);
-    made = out.number(is_truth && is_indicator ? values[0].args()[0] : values[0], shape.empty());
-  } else {
-    made = out.list(values);
-  }
-  if (shape.size() > 1) made = out.add("Reshape", {made, out.list(shape)}, {}, ElementType::int64);
-  finish_generated(out, node, made);
-}
-
-void range(Emitter& out, const Node& node) {
-  const Term start = node.op.term("start");
-  const Term step = node.op.term("step");
-  if (!equal(step, 0).is_false()) out.refuse("its Range has no step of 0");
-  Term limit = start + node.op.term("count") * step;
-  // Range gives nothing for a limit on the wrong side of its start.
-  const Term count = node.op.term("count");
-  if (count.kind() == tensor::TermKind::max && std::ranges::contains(count.args(), Term(0))) {
-    limit = start + (count.args()[0] + count.args()[1]) * step;
-  }
-  const Ids bounds = {out.number(start, true), out.number(limit, true), out.number(step, true)};
-  finish_generated(out, node, out.add("Range", bounds, {}, ElementType::int64));
-}
-
-void table(Emitter& out, const Node& /*node*/) { out.refuse("a table must be constant"); }
-
 // Arithmetic
 
 void cast(Emitter& out, const Node& node) {
@@ -496,6 +423,11 @@ void response_normalization(Emitter& out, const Node& node) {
   as_in_table(out, node);
 }
 
+void group_normalization(Emitter& out, const Node& node) {
+  if (out.opset() < 21) out.refuse("its GroupNormalization has no scale for each channel");
+  as_in_table(out, node);
+}
+
 using Speller = void (*)(Emitter&, const Node&);
 
 Speller speller_of(const tensor::Op& op) {
@@ -507,21 +439,18 @@ Speller speller_of(const tensor::Op& op) {
       {"ConvTranspose", convolution},
       {"Expand", expand},
       {"Gelu", gelu},
+      {"GroupNormalization", group_normalization},
       {"LogSoftmax", softmax},
       {"LRN", response_normalization},
       {"Max", variadic},
       {"MaxPool", pool},
       {"Min", variadic},
       {"Pad", pad},
-      {"Range", range},
       {"Reshape", reshape},
-      {"Sizes", sizes},
       {"Slice", slice},
       {"Softmax", softmax},
       {"Sum", variadic},
-      {"Table", table},
       {"Tile", tile},
-      {"Upsample", upsample},
   };
   if (const auto found = kSpecial.find(op.type); found != kSpecial.end()) return found->second;
   return op.type.starts_with("Reduce") ? reduce : as_in_table;
@@ -541,6 +470,8 @@ void finish_node(Emitter& out, const Node& node, std::string_view type, Ids inpu
 
 void spell(Emitter& out, const Node& node) {
   out.set_operands(node.inputs);
+  if (node.inputs.empty()) return spell_generated(out, node);
+  if (node.op.is("Resize") || node.op.is("Upsample")) return spell_resize(out, node);
   if (!spell_fused(out, node)) speller_of(node.op)(out, node);
 }
 

@@ -13,6 +13,9 @@ namespace onnxsat::frontend {
 void spell(Emitter& out, const tensor::Node& node);
 // The part of spell() for fused and quantizing operators. Returns false for any other.
 bool spell_fused(Emitter& out, const tensor::Node& node);
+// The parts for operators without operands, and for Resize and Upsample.
+void spell_generated(Emitter& out, const tensor::Node& node);
+void spell_resize(Emitter& out, const tensor::Node& node);
 
 using Slices = std::span<const tensor::Node* const>;
 // Slices along different axes, each of the one before.

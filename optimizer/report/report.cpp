@@ -168,9 +168,10 @@ std::string orders_section(const Comparison& comparison, std::span<const Contend
       "<br>A larger dot is more orders; ▲ marks the conventional one.",
       comparison.groups().size(), comparison.tried_all_orders() ? "all" : "a sample of",
       comparison.order_count());
+  const std::string measured = measured_verdict(contenders);
   std::string body = spread_chart(comparison);
   body += fmt::format(R"(<p><b>{}</b><br><span class="faint">Best order ({}):</span> {}</p>)",
-                      text(comparison.verdict()), to_string(comparison.best().policy),
+                      text(measured.empty() ? comparison.verdict() : measured), to_string(comparison.best().policy),
                       code(to_string(comparison.best())));
   if (comparison.saturation_wins()) body += "<p>" + text(comparison.difference()) + "</p>";
   body += contenders_table(contenders, comparison.original_cost());
@@ -245,6 +246,22 @@ std::string subtitle(const Optimization& optimization) {
 }
 
 }  // namespace
+
+std::string measured_verdict(std::span<const Contender> contenders) {
+  // Paired timings of one model against itself differ by up to so much.
+  constexpr double kTimingNoise = 0.03;
+  const auto best = std::ranges::find_if(contenders, &Contender::is_best_order);
+  if (best == contenders.end()) return "";
+  const Contender& saturation = contenders.back();
+  if (!best->measured || !saturation.measured) return "";
+  const double change = *saturation.measured / *best->measured - 1;
+  const std::string modelled =
+      fmt::format("its modelled cost is {:.3f} of that order's.", saturation.cost / best->cost);
+  if (std::abs(change) <= kTimingNoise)
+    return "Measured, saturation ties with the best order; " + modelled;
+  return fmt::format("Measured, saturation is {:.3g}% {} than the best order; {}",
+                     100 * std::abs(change), change < 0 ? "faster" : "slower", modelled);
+}
 
 std::string html_report(const ReportContents& contents) {
   const Optimization& optimization = *contents.optimization;

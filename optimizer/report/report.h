@@ -18,7 +18,12 @@ struct Contender {
   double cost = 0;
   // Its latency in ONNX Runtime as a fraction of the input's, if it was timed.
   std::optional<double> measured;
+  bool is_best_order = false;
 };
+
+// What the timings say of saturation, which is last, against the best order. Empty unless both
+// were timed.
+std::string measured_verdict(std::span<const Contender> contenders);
 
 struct ReportContents {
   std::string model_name;

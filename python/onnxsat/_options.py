@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 StrPath = str | os.PathLike[str]
+Sample = StrPath | Mapping[str, Any]
+"""Arrays by name, an .npz or .npy file, or an ONNX test_data_set folder."""
 
 
 class _SharedOptions(TypedDict, total=False):
     dims: Mapping[str, int]
     """The typical size of each dynamic dimension."""
-    inputs: StrPath | Mapping[str, Any]
-    """Real inputs: arrays by name, an .npz or .npy file, or an ONNX test_data_set folder."""
+    inputs: Sample | Sequence[Sample]
+    """Real inputs, or a list of several samples."""
     extra_arguments: Sequence[str]
     """Passed to the command as they are."""
 
@@ -43,7 +45,7 @@ class OptimizeOptions(CostOptions, total=False):
     disable: str | Sequence[str]
     fast_math: bool
     proved_only: bool
-    input_shapes: Mapping[str, Sequence[int]]
+    input_shapes: Mapping[str, Sequence[int | str]]
     outputs: str | Sequence[str]
     initializers: Literal["auto", "constant", "overridable"]
     node_limit: int
@@ -87,7 +89,8 @@ def _has_form(name: str, value: Any) -> bool:
                 isinstance(shape, str) for shape in value.values()
             )
         case "inputs":
-            return isinstance(value, Mapping | str | os.PathLike)
+            samples = value if isinstance(value, list | tuple) else [value]
+            return all(isinstance(sample, Mapping | str | os.PathLike) for sample in samples)
         case "extra_arguments":
             return not isinstance(value, str)
         case _:
@@ -121,7 +124,8 @@ def _spell(name: str, value: Any, scratch: Path) -> list[str]:
         case "input_shapes", _:
             return [f"--input-shape={k}:{','.join(map(str, shape))}" for k, shape in value.items()]
         case "inputs", Mapping():
-            return [f"{flag}={_save_arrays(value, scratch / 'inputs.npz')}"]
+            path = scratch / f"inputs{len(list(scratch.glob('inputs*.npz')))}.npz"
+            return [f"{flag}={_save_arrays(value, path)}"]
         case _, bool():
             return [flag] if value else []
         case _, [*items]:

@@ -67,6 +67,7 @@ void add_elementwise_operators(Table& table);
 void add_movement_operators(Table& table);
 void add_linear_operators(Table& table);
 void add_window_operators(Table& table);
+void add_image_operators(Table& table);
 void add_normalizing_operators(Table& table);
 void add_scatter_operators(Table& table);
 void add_attention_operators(Table& table);

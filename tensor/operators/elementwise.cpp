@@ -216,6 +216,9 @@ void add_activations(Table& table) {
                         [](const Op&, Term x) { return inverse(1 + function("exp", -x)); }));
   table.push_back(unary("Softplus", {curves, not_negative, Zeros::nowhere},
                         [](const Op&, Term x) { return function("log", 1 + function("exp", x)); }));
+  table.push_back(unary("Mish", rectifier, [](const Op&, Term x) {
+    return x * function("tanh", function("log", 1 + function("exp", x)));
+  }));
   table.push_back(unary(
       "HardSigmoid", {curves, zero_to_one},
       [](const Op& op, Term x) { return clamp(op.term("alpha") * x + op.term("beta"), 0, 1); },

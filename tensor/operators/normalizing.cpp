@@ -18,6 +18,30 @@ Term largest(const Shape& extents, const SymbolicTensor::Formula& element) {
   return maximum(extents, [&](const Terms& k) { return GuardedCell{truth(true), element(k)}; });
 }
 
+Term smallest(const Shape& extents, const SymbolicTensor::Formula& element) {
+  return -largest(extents, [&](const Terms& k) { return -element(k); });
+}
+
+Term sum_of_magnitudes(const Shape& extents, const SymbolicTensor::Formula& element) {
+  return sum(extents, [&](const Terms& k) { return max(element(k), -element(k)); });
+}
+
+Term sum_of_squares(const Shape& extents, const SymbolicTensor::Formula& element) {
+  return sum(extents, [&](const Terms& k) { return element(k) * element(k); });
+}
+
+Term euclidean_length(const Shape& extents, const SymbolicTensor::Formula& element) {
+  return function("sqrt", sum_of_squares(extents, element));
+}
+
+Term log_of_sum(const Shape& extents, const SymbolicTensor::Formula& element) {
+  return function("log", sum(extents, element));
+}
+
+Term log_of_exponentials(const Shape& extents, const SymbolicTensor::Formula& element) {
+  return log_of_sum(extents, [&](const Terms& k) { return function("exp", element(k)); });
+}
+
 Operator reduction(std::string name, Reduction reduce, bool on_integers, Traits traits) {
   const auto define = [=](Call& call) -> SymbolicTensor {
     on_integers ? call.require_numbers() : call.require_floats();
@@ -118,6 +142,27 @@ SymbolicTensor define_instance_normalization(Call& call) {
           }};
 }
 
+SymbolicTensor define_group_normalization(Call& call) {
+  const auto in = channel_operands(call, 3);
+  const SymbolicTensor& x = in[0];
+  const Term groups = call.op.term("num_groups");
+  call.require(at_most(1, groups), "there are no groups");
+  const Term width = floor_div_nonzero(x.shape[1], groups);
+  call.require(equal(width * groups, x.shape[1]), "{} channels do not make {} groups",
+               {x.shape[1], groups});
+  const SymbolicTensor grouped(
+      x.element, joined({x.shape[0], groups, width}, part(x.shape, 2)), [x, width](const Index& i) {
+        return x(joined({i[0], i[1] * width + i[2]}, part(i, 3)));
+      });
+  return {x.element, x.shape, [=, epsilon = call.op.term("epsilon")](const Index& index) {
+            const Index place = {index[0], floor_div_nonzero(index[1], width),
+                                 modulo_nonzero(index[1], width)};
+            return standardized(grouped, joined(place, part(index, 2)), 2, epsilon, true) *
+                       in[1]({index[1]}) +
+                   in[2]({index[1]});
+          }};
+}
+
 SymbolicTensor define_lrn(Call& call) {
   const SymbolicTensor x = channel_operands(call, 3)[0];
   const Term width = call.op.term("size");
@@ -151,6 +196,13 @@ void add_normalizing_operators(Table& table) {
   table.push_back(reduction("ReduceSum", sum, true, {adds, keeps_sign}));
   table.push_back(reduction("ReduceMean", mean, false, {adds, within_operands}));
   table.push_back(reduction("ReduceMax", largest, false, {selects, within_operands}));
+  table.push_back(reduction("ReduceMin", smallest, false, {selects, within_operands}));
+  const Traits norm = {curves, not_negative, Zeros::at_zero};
+  table.push_back(reduction("ReduceL1", sum_of_magnitudes, false, norm));
+  table.push_back(reduction("ReduceL2", euclidean_length, false, norm));
+  table.push_back(reduction("ReduceSumSquare", sum_of_squares, false, norm));
+  table.push_back(reduction("ReduceLogSum", log_of_sum, false, {}));
+  table.push_back(reduction("ReduceLogSumExp", log_of_exponentials, false, {}));
   table.push_back({"Softmax",
                    data(1),
                    {last_axis},
@@ -169,6 +221,12 @@ void add_normalizing_operators(Table& table) {
                    {epsilon},
                    {},
                    define_instance_normalization,
+                   {normalizes}});
+  table.push_back({"GroupNormalization",
+                   data(3),
+                   {epsilon, {"num_groups", size}},
+                   {},
+                   define_group_normalization,
                    {normalizes}});
   table.push_back(
       {.name = "LayerNormalization",

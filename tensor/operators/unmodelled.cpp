@@ -50,21 +50,18 @@ TraitsByName opaque_traits() {
   add({"Shape", "Size", "EyeLike", "RandomNormal", "RandomNormalLike", "RandomUniform",
        "RandomUniformLike"},
       {ignores});
-  add({"Split", "Squeeze", "Unsqueeze", "Flatten", "DepthToSpace", "SpaceToDepth", "GatherND",
-       "Compress", "ReverseSequence"},
+  add({"Split", "Squeeze", "Unsqueeze", "Flatten", "GatherND", "Compress", "ReverseSequence"},
       {moves});
   add({"ConstantOfShape"}, {fills});
   add({"Trilu"}, {.effect = overwrites, .range = anything});
-  add({"ReduceMin", "GlobalMaxPool"}, {.effect = selects, .range = within_operands});
+  add({"GlobalMaxPool"}, {.effect = selects, .range = within_operands});
   add({"Round", "Sign", "OneHot", "NonZero", "DynamicQuantizeLinear"}, {steps});
   add({"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression"}, {ranks});
   add({"IsInf"}, {tests});
   add({"Mean", "CumSum", "STFT", "DFT"}, {adds});
   add({"Resize", "Upsample", "RoiAlign", "GridSample", "Dropout"},
       {.effect = adds, .data_operands = 1});
-  add({"ReduceL1", "ReduceL2", "ReduceSumSquare"}, {curves, not_negative, Zeros::at_zero});
-  add({"Atan", "Celu", "Mish", "Selu", "Softsign"}, {.effect = curves, .zeros = Zeros::at_zero});
-  add({"GroupNormalization"}, {normalizes});
+  add({"Atan", "Celu", "Selu", "Softsign"}, {.effect = curves, .zeros = Zeros::at_zero});
   add({"Einsum"}, {.effect = weighs, .work = Work::product});
   add({"LSTM", "GRU", "RNN"}, {.effect = weighs, .work = Work::recurrence});
   add({"ConvInteger"}, {.dequantizes = true, .work = Work::convolution});

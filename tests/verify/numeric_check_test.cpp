@@ -269,7 +269,7 @@ TEST(TypicalSizes, ComeFromHintsOrAreAssumed) {
   const TypicalSizes typical = typical_sizes(graph, {.dims = {{"batch", 8}}, .inputs = {{"z", z}}});
   EXPECT_EQ(typical.sizes,
             (std::map<std::string, std::int64_t>{{"?z.0", 5}, {"batch", 8}, {"sequence", 128}}));
-  EXPECT_THAT(typical.assumed, ElementsAre("sequence=128"));
+  EXPECT_THAT(typical.guessed, ElementsAre("sequence"));
   EXPECT_THAT(error_of([&] { typical_sizes(graph, {.dims = {{"bacth", 8}}}); }),
               HasSubstr("did you mean 'batch'"));
   EXPECT_THAT(error_of([&] { typical_sizes(graph, {.inputs = {{"z", z.reshaped({10})}}}); }),

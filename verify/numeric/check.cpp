@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <ranges>
 
 #include "io/error.h"
 #include "io/wording.h"
@@ -138,6 +139,12 @@ class SupervisedCheck {
   CheckResult known_;
 };
 
+CheckResult check_one_sample(const Model& before, const Model& after, const CheckOptions& options) {
+  CheckResult start;
+  const auto subjects = prepare_subjects(before, after, options, start);
+  return subjects ? SupervisedCheck(before, after, *subjects, options, start).run() : start;
+}
+
 }  // namespace
 
 std::string to_string(CheckStatus status) {
@@ -147,9 +154,26 @@ std::string to_string(CheckStatus status) {
 
 CheckResult check_numerically(const Model& before, const Model& after,
                               const CheckOptions& options) {
-  CheckResult start;
-  const auto subjects = prepare_subjects(before, after, options, start);
-  return subjects ? SupervisedCheck(before, after, *subjects, options, start).run() : start;
+  CheckResult result = check_one_sample(before, after, options);
+  for (const auto& [position, sample] : std::views::enumerate(options.hints.further_inputs)) {
+    if (result.status != CheckStatus::passed) break;
+    CheckOptions alone = options;
+    alone.hints = {.inputs = sample};
+    alone.only_inputs = true;
+    CheckResult further = check_one_sample(before, after, alone);
+    const std::string place = fmt::format("with --inputs number {}, ", position + 2);
+    if (further.status == CheckStatus::failed) {
+      further.message.insert(0, place);
+      return further;
+    }
+    if (further.status == CheckStatus::skipped) result.notes.push_back(place + further.message);
+    result.trials += further.trials;
+    if (further.max_abs_error <= result.max_abs_error) continue;
+    result.max_abs_error = further.max_abs_error;
+    result.output = further.output;
+    result.tolerance = further.tolerance;
+  }
+  return result;
 }
 
 }  // namespace onnxsat::verify

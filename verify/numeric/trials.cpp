@@ -109,9 +109,8 @@ TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints) 
 
   TypicalSizes typical{known};
   for (const Symbol& symbol : symbols) {
-    if (!typical.sizes.emplace(symbol.name, guessed[symbol.name]).second) continue;
-    typical.assumed.push_back(
-        fmt::format("{}={}", io::printable(symbol.spelling()), guessed[symbol.name]));
+    if (typical.sizes.emplace(symbol.name, guessed[symbol.name]).second)
+      typical.guessed.push_back(symbol.name);
   }
   return typical;
 }
@@ -119,9 +118,11 @@ TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints) 
 InputHints applicable_hints(const tensor::Graph& graph, InputHints hints) {
   const std::vector<Input> inputs = describe_inputs(graph, hints.inputs);
   const std::vector<Symbol> symbols = symbols_in(inputs);
-  std::erase_if(hints.inputs, [&](const auto& given) {
+  const auto is_unknown = [&](const auto& given) {
     return !std::ranges::contains(inputs, given.first, &Input::name);
-  });
+  };
+  std::erase_if(hints.inputs, is_unknown);
+  for (runtime::NamedTensors& sample : hints.further_inputs) std::erase_if(sample, is_unknown);
   std::erase_if(hints.dims, [&](const auto& dim) {
     return !std::ranges::contains(symbols, dim.first, &Symbol::spelling);
   });

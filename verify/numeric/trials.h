@@ -18,6 +18,8 @@ struct InputHints {
   std::map<std::string, std::int64_t> dims;
   // --inputs; some inputs may be missing.
   runtime::NamedTensors inputs;
+  // Of each further --inputs.
+  std::vector<runtime::NamedTensors> further_inputs;
 };
 
 // Reads --inputs for this graph: an .npz, an .npy or a test_data_set folder. Arrays without names
@@ -28,8 +30,8 @@ runtime::NamedTensors read_inputs(const std::string& path, const tensor::Graph& 
 struct TypicalSizes {
   // For every symbol in the shapes of the graph's inputs, by its name().
   std::map<std::string, std::int64_t> sizes;
-  // Those that no hint gave, as --dim spells them, with the size: "batch=1".
-  std::vector<std::string> assumed;
+  // The names of those that no hint gave.
+  std::vector<std::string> guessed;
 };
 
 // Throws Error if a hint names no dimension or input, or does not fit the input's type.

@@ -85,6 +85,12 @@ Results batch_normalization(Source& node) {
   return as_in_table(node);
 }
 
+// Before opset 21 it has a scale for each group, not for each channel.
+Results group_normalization(Source& node) {
+  require(node.opset() >= 21);
+  return as_in_table(node);
+}
+
 // The default scale depends on the width of a head.
 Results attention(Source& node) {
   require(node.rank() == 3 && node.op.integer("q_num_heads") > 0);
@@ -141,6 +147,8 @@ Translator arithmetic_translator(const std::string& type) {
       {"Clip", clip},
       {"DequantizeLinear", quantizing},
       {"Dropout", dropout},
+      {"Einsum", einsum},
+      {"GroupNormalization", group_normalization},
       {"LogSoftmax", softmax},
       {"Pow", power},
       {"PRelu", prelu},

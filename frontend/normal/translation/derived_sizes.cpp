@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "frontend/normal/translation/source.h"
 
@@ -80,43 +81,18 @@ Shape opaque_concat_shape(const Source& node) {
   return shape;
 }
 
-// The labels of a tensor of that rank. Those of an ellipsis are numbers below 0, from its end.
-Integers einsum_labels(std::string_view term, std::int64_t rank) {
-  Integers labels(term.begin(), term.end());
-  if (const std::size_t dots = term.find("..."); dots != std::string_view::npos) {
-    auto place = labels.begin() + static_cast<std::ptrdiff_t>(dots);
-    place = labels.erase(place, place + 3);
-    for (std::int64_t label = -1; std::ssize(labels) < rank; --label)
-      place = labels.insert(place, label);
-  }
-  require(std::ssize(labels) == rank);
-  return labels;
-}
-
 // ONNX takes a label's first size, though runtimes broadcast it.
 Shape einsum_shape(const Source& node) {
-  std::string equation = node.op.text("equation");
-  std::erase(equation, ' ');
-  const std::size_t arrow = equation.find("->");
-  require(arrow != std::string::npos);
+  const std::vector<Integers> labels = einsum_labels(node);
   std::map<std::int64_t, Term> sizes;
-  std::size_t start = 0;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    const std::size_t end = std::min(equation.find(',', start), arrow);
-    require(start <= end);
-    const Shape shape = node.shape(i);
-    const Integers labels = einsum_labels(equation.substr(start, end - start), std::ssize(shape));
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      Term& size = sizes.try_emplace(labels[axis], 1).first->second;
-      size = broadcast(size, shape[axis]);
+    for (const auto& [label, given] : std::views::zip(labels[i], node.shape(i))) {
+      Term& size = sizes.try_emplace(label, 1).first->second;
+      size = broadcast(size, given);
     }
-    start = end + 1;
   }
-  const std::string result = equation.substr(arrow + 2);
-  const std::int64_t unnamed = sizes.empty() ? 0 : std::max(-sizes.begin()->first, 0L);
   Shape shape;
-  for (const std::int64_t label :
-       einsum_labels(result, std::ssize(result) + (result.contains("...") ? unnamed - 3 : 0))) {
+  for (const std::int64_t label : labels.back()) {
     require(sizes.contains(label));
     shape.push_back(sizes.at(label));
   }

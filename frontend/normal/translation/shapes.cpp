@@ -221,41 +221,6 @@ Results pad(Source& node) {
   return {node.add("Pad", {node.input(0)}, {{"pads", pads}, {"value", tensor::real(value)}})};
 }
 
-// Whether a Resize by whole factors repeats each element.
-bool repeats_elements(const Source& node) {
-  if (node.text("mode", "nearest") != "nearest") return false;
-  if (node.opset() < 11) return true;
-  const std::string origin = node.text("coordinate_transformation_mode", "half_pixel");
-  const std::string rounding = node.text("nearest_mode", "round_prefer_floor");
-  if (origin == "asymmetric" || origin == "tf_half_pixel_for_nn") return rounding == "floor";
-  const bool centred = origin == "half_pixel" || origin == "pytorch_half_pixel";
-  return centred && rounding.starts_with("round_") && node.integer("antialias", 0) == 0;
-}
-
-Results resize(Source& node) {
-  require(node.text("coordinate_transformation_mode", "") != "tf_crop_and_resize");
-  const Shape before = node.shape();
-  Terms scales(before.size(), 1);
-  if (node.has(3)) {
-    const Shape after = resized_shape(node);
-    for (std::size_t i = 0; i < after.size(); ++i) {
-      require(before[i] != Term(0));
-      scales[i] = quotient({after[i]}, {before[i]});
-      require(scales[i].as_integer() >= 1 && scales[i] * before[i] == after[i]);
-    }
-  } else {
-    const std::vector<double> given = given_scales(node);
-    const auto axes = resized_axes(node);
-    require(given.size() == axes.size());
-    for (std::size_t i = 0; i < axes.size(); ++i) {
-      require(given[i] >= 1 && given[i] <= 1024 && given[i] == std::floor(given[i]));
-      scales[axes[i]] = static_cast<std::int64_t>(given[i]);
-    }
-  }
-  node.exact = repeats_elements(node);
-  return {node.add("Upsample", {node.input(0)}, {{"scales", scales}})};
-}
-
 Results range(Source& node) {
   const auto scalar = [&](std::size_t i) {
     const Terms elements = required(node.draft.elements(node.input(i)));
@@ -278,34 +243,6 @@ Results range(Source& node) {
 }
 
 }  // namespace
-
-std::vector<std::size_t> resized_axes(const Source& node) {
-  const bool given = node.op.find("axes") != nullptr;
-  return axes_in(given ? node.op.terms("axes") : first_axes(node.rank()), node.rank());
-}
-
-std::vector<double> given_scales(const Source& node) {
-  if (const auto* attribute = node.op.find("scales")) {
-    const auto* floats = std::get_if<std::vector<float>>(attribute);
-    require(floats != nullptr);
-    return {floats->begin(), floats->end()};
-  }
-  const Tensor data = node.data(node.opset() < 11 ? 1 : 2);
-  require(is_float(data.element()) && data.count() <= node.rank());
-  std::vector<double> scales;
-  for (std::int64_t i = 0; i < data.count(); ++i) scales.push_back(tensor::to_double(data.at(i)));
-  return scales;
-}
-
-Shape resized_shape(const Source& node) {
-  require(node.text("keep_aspect_ratio_policy", "stretch") == "stretch");
-  const Terms sizes = required(node.draft.elements(node.input(3)));
-  const auto axes = resized_axes(node);
-  require(sizes.size() == axes.size());
-  Shape shape = node.shape();
-  for (std::size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = sizes[i];
-  return shape;
-}
 
 Translator shape_translator(const std::string& type) {
   static const std::map<std::string_view, Translator> kTranslators = {

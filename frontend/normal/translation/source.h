@@ -114,12 +114,18 @@ using Translator = Results (*)(Source&);
 Results as_in_table(Source& node);
 // Convolutions and pools.
 Results windowed(Source& node);
+Results resize(Source& node);
+Results einsum(Source& node);
 // Each is null for an operator that is not its kind, or needs no code.
 Translator shape_translator(const std::string& type);
 Translator arithmetic_translator(const std::string& type);
 
 // For an opaque node. Nothing, or an Error, if ONNX's inference has to do.
 std::optional<Shape> derived_shape(const Source& node);
+
+// The labels of each operand's axes, and last those of the result's. The axes of an ellipsis are
+// numbers below 0, from its end.
+std::vector<Integers> einsum_labels(const Source& node);
 
 std::vector<std::size_t> resized_axes(const Source& node);
 std::vector<double> given_scales(const Source& node);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "optimizer/optimize.h"
+
+namespace onnxsat::optimizer {
+
+struct SizeAdvice {
+  // As --input-shape takes them.
+  std::vector<std::string> input_shapes;
+  // The modelled cost with them, over the output's.
+  double ratio = 1;
+};
+
+// The fewest dynamic dimensions that are clearly worth fixing at their typical sizes, if any are.
+// It counts the work that would become constant, and no further rewrites.
+std::optional<SizeAdvice> advise_sizes(const Optimization& optimization);
+
+}  // namespace onnxsat::optimizer
