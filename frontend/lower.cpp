@@ -329,30 +329,6 @@ class Lowering {
   std::unordered_map<const Node*, std::size_t> partition_of_;
 };
 
-// Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
-// if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
-bool may_copy_a_size(const tensor::Shape& from, const tensor::Shape& to, const Dialect& dialect) {
-  constexpr int kAllowZeroOpset = 14;
-  if (dialect.opset >= kAllowZeroOpset) return false;
-  const auto adds_only_ones = [](const tensor::Shape& shorter, const tensor::Shape& longer) {
-    auto next = shorter.begin();
-    for (const tensor::Term size : longer) {
-      const bool kept = next != shorter.end() && *next == size;
-      if (!kept && size != tensor::Term(1)) return false;
-      next += kept ? 1 : 0;
-    }
-    return next == shorter.end();
-  };
-  int may_be_empty = 0;
-  bool moves = false;
-  for (std::size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis].bounds().least > 0) continue;
-    ++may_be_empty;
-    moves |= axis >= from.size() || from[axis] != to[axis];
-  }
-  return moves && may_be_empty > 1 && !adds_only_ones(from, to) && !adds_only_ones(to, from);
-}
-
 // In normal form an input's type also holds what is known of its sizes.
 void declare_inputs_as_in(const Graph& origin, Graph& graph) {
   std::unordered_map<std::string_view, ValueId> declared;
@@ -405,8 +381,31 @@ bool may_fail_when_empty(const tensor::Op& op, std::span<const tensor::TensorTyp
   const bool is_standard = dialect.opset >= kStandardAttentionOpset;
   if (op.is("Attention"))
     return may_be_zero(0, 0) || (is_standard && (may_be_zero(0, 1) || may_be_zero(1, 1)));
-  if (op.is("RotaryEmbedding")) return !is_standard && may_be_zero(0, 0);
-  return op.is("Reshape") && may_copy_a_size(operands[0].shape.value(), op.terms("shape"), dialect);
+  return op.is("RotaryEmbedding") && !is_standard && may_be_zero(0, 0);
+}
+
+// Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
+// if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
+bool reshape_needs_copy(const tensor::Shape& from, const tensor::Shape& to, int opset) {
+  constexpr int kAllowZeroOpset = 14;
+  if (opset >= kAllowZeroOpset) return false;
+  const auto adds_only_ones = [](const tensor::Shape& shorter, const tensor::Shape& longer) {
+    auto next = shorter.begin();
+    for (const tensor::Term size : longer) {
+      const bool kept = next != shorter.end() && *next == size;
+      if (!kept && size != tensor::Term(1)) return false;
+      next += kept ? 1 : 0;
+    }
+    return next == shorter.end();
+  };
+  int may_be_empty = 0;
+  bool moves = false;
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].bounds().least > 0) continue;
+    ++may_be_empty;
+    moves |= axis >= from.size() || from[axis] != to[axis];
+  }
+  return moves && may_be_empty > 1 && !adds_only_ones(from, to) && !adds_only_ones(to, from);
 }
 
 tensor::Model lower(const Graph& graph, const tensor::Model& origin, const Dialect& dialect) {

@@ -28,10 +28,14 @@ tensor::Terms readable_sizes(const tensor::Graph& graph);
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const tensor::Term> readable, const Dialect& dialect);
 
-// Whether the node is unfit for a rewrite to bring in, because an operand may be empty: ONNX
-// Runtime's attention refuses that, and before opset 14 a Reshape needs a copy to be safe from it.
+// Whether the node is unfit for a rewrite to bring in, because an operand may be empty, which ONNX
+// Runtime's attention refuses.
 bool may_fail_when_empty(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                          const Dialect& dialect);
+
+// Whether a new Reshape is written with a copy. Before opset 14 that is the only way to give a
+// size of 0 where the operand has another.
+bool reshape_needs_copy(const tensor::Shape& from, const tensor::Shape& to, int opset);
 
 // Spells out, in simpler modelled operators, the nodes that the dialect lacks, such as Gelu before
 // opset 20; in bodies too. For going to an older opset, after normalize(). Ids stay valid.

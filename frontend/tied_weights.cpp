@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 namespace onnxsat::frontend {
 namespace {
@@ -39,23 +40,30 @@ void store_tied_weights_once(tensor::Graph& graph) {
   for (std::uint32_t i = 0; i < graph.values.size(); ++i) {
     const tensor::ValueId id{i};
     const auto& data = graph[id].data;
-    if (!data || data->sizes().size() != 2 || !is_float(data->element()) || readers[i].empty())
-      continue;
-    if (data->bytes().size() < kLeastTiedBytes || std::ranges::contains(graph.inputs, id)) continue;
-    const auto is = [&](const char* type) {
-      return [&, type](std::uint32_t reader) { return graph.nodes[reader].op.is_opaque(type); };
+    if (!data || data->bytes().size() < kLeastTiedBytes || !is_float(data->element())) continue;
+    if (readers[i].empty() || std::ranges::contains(graph.inputs, id)) continue;
+    const auto looks_up = [&](std::uint32_t node) {
+      return graph.nodes[node].op.is_opaque("Gather");
     };
-    if (std::ranges::any_of(readers[i], is("Gather"))) tables.push_back(id);
-    if (std::ranges::all_of(readers[i], is("MatMul"))) factors.push_back(id);
+    const bool is_table = data->sizes().size() == 2 && std::ranges::any_of(readers[i], looks_up);
+    (is_table ? tables : factors).push_back(id);
   }
-  for (const tensor::ValueId factor : factors) {
-    const auto table = std::ranges::find_if(tables, [&](tensor::ValueId id) {
-      return is_transpose_of(graph[id].data.value(), graph[factor].data.value());
-    });
-    if (table == tables.end()) continue;
+  for (const auto [factor, table] : std::views::cartesian_product(factors, tables)) {
+    if (!graph[factor].data) continue;
+    const tensor::Tensor copy = graph[factor].data.value();
+    const tensor::Tensor original = graph[table].data.value();
+    tensor::Node node{.inputs = {table}, .outputs = {factor}};
+    if (copy.count() != original.count()) continue;
+    if (is_transpose_of(original, copy)) {
+      node.op = {.type = "Transpose", .attributes = {{"perm", tensor::Terms{1, 0}}}};
+    } else if (original.reshaped(copy.sizes()) == copy) {
+      node.op = {.type = "Reshape"};
+      node.inputs.push_back(graph.add_constant(tensor::Tensor::list(copy.sizes())));
+    } else {
+      continue;
+    }
     graph[factor].data.reset();
-    const tensor::Op swap{.type = "Transpose", .attributes = {{"perm", tensor::Terms{1, 0}}}};
-    graph.nodes.insert(graph.nodes.begin(), {swap, {*table}, {factor}});
+    graph.nodes.insert(graph.nodes.begin(), std::move(node));
   }
 }
 

@@ -19,6 +19,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -31,6 +33,18 @@
 namespace onnxsat::io {
 
 namespace {
+
+struct Mappings {
+  std::mutex turn;
+  // By where they start.
+  std::map<const char*, const char*> ends;
+};
+
+// Never destroyed, since a static tensor may outlive it.
+Mappings& mappings() {
+  static auto* const all = new Mappings();
+  return *all;
+}
 
 // A file, or a folder of files, with only calls that a signal handler may make.
 void remove_now(const char* path) {
@@ -145,6 +159,16 @@ SharedBytes share(std::string bytes) {
   return {*owner, owner};
 }
 
+void release_if_mapped(std::string_view bytes) {
+  const std::scoped_lock lock(mappings().turn);
+  const auto after = mappings().ends.upper_bound(bytes.data());
+  if (after == mappings().ends.begin()) return;
+  const auto [start, end] = *std::prev(after);
+  if (std::less()(end, std::to_address(bytes.end()))) return;
+  const auto into_page = static_cast<std::size_t>((bytes.data() - start) % sysconf(_SC_PAGESIZE));
+  madvise(const_cast<char*>(bytes.data()) - into_page, bytes.size() + into_page, MADV_DONTNEED);
+}
+
 SharedBytes map_file(const std::string& path) {
   FileGuard::before_reading(path);
   const auto close_file = [](std::FILE* file) { std::fclose(file); };
@@ -155,8 +179,14 @@ SharedBytes map_file(const std::string& path) {
     const auto size = static_cast<std::size_t>(status.st_size);
     void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
     if (start != MAP_FAILED) {
-      return {{static_cast<const char*>(start), size},
-              std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
+      const std::string_view bytes(static_cast<const char*>(start), size);
+      const std::scoped_lock lock(mappings().turn);
+      mappings().ends.emplace(bytes.data(), std::to_address(bytes.end()));
+      return {bytes, std::shared_ptr<void>(start, [size](void* mapped) {
+                const std::scoped_lock unmapping(mappings().turn);
+                mappings().ends.erase(static_cast<const char*>(mapped));
+                munmap(mapped, size);
+              })};
     }
   }
   if (S_ISCHR(status.st_mode) && isatty(fileno(file.get())) == 0) {

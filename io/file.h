@@ -17,6 +17,8 @@ struct SharedBytes {
 SharedBytes share(std::string bytes);
 // A whole file, mapped if it can be, and else read. Throws Error.
 SharedBytes map_file(const std::string& path);
+// If these bytes are of a mapped file, they leave the process's memory until they are next read.
+void release_if_mapped(std::string_view bytes);
 
 // Whether the name ends in that lower-case extension, such as ".onnx", in any case.
 bool has_extension(std::string_view path, std::string_view extension);

@@ -54,16 +54,6 @@ void name_all_values(tensor::Graph& graph) {
   }
 }
 
-std::optional<tensor::Scalar> size_under(tensor::Term size,
-                                         const std::map<std::string, std::int64_t>& sizes) {
-  return evaluate(size, {[&](tensor::Term symbol) -> std::optional<tensor::Scalar> {
-                    if (const auto found = sizes.find(symbol.name()); found != sizes.end())
-                      return found->second;
-                    const tensor::Term hint = tensor::likely(symbol);
-                    return hint != symbol ? size_under(hint, sizes) : std::nullopt;
-                  }});
-}
-
 std::map<std::string, std::int64_t> inherited_sizes(
     const tensor::Graph& normal, const tensor::Graph& lowered,
     const std::map<std::string, std::int64_t>& source) {
@@ -78,8 +68,7 @@ std::map<std::string, std::int64_t> inherited_sizes(
     if (found->second->size() != value.type.shape->size()) continue;
     for (const auto [size, earlier] : std::views::zip(*value.type.shape, *found->second)) {
       if (size.kind() != tensor::TermKind::symbol || sizes.contains(size.name())) continue;
-      if (const auto number = size_under(earlier, source))
-        sizes.emplace(size.name(), static_cast<std::int64_t>(tensor::to_double(*number)));
+      if (const auto number = typical_value(earlier, source)) sizes.emplace(size.name(), *number);
     }
   }
   return sizes;

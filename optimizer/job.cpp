@@ -92,7 +92,8 @@ tensor::Model Job::lowered(tensor::Graph form) const {
   frontend::Dialect dialect = options.dialect;
   if (!converts_opset) dialect.opset = 0;
   tensor::Model model = frontend::lower(form, input, dialect);
-  if (options.context.profile->folds_constants) frontend::store_tied_weights_once(model.graph);
+  if (options.context.profile->folds_constants && options.dialect.opset >= kOldestModelledOpset)
+    frontend::store_tied_weights_once(model.graph);
   return model;
 }
 

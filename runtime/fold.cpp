@@ -9,6 +9,7 @@
 
 #include "frontend/lower.h"
 #include "io/error.h"
+#include "io/file.h"
 #include "runtime/fold_kernels.h"
 #include "runtime/session.h"
 #include "tensor/float_format.h"
@@ -306,6 +307,11 @@ class Folder {
     inherit_losses(node, result);
     if (!only_moves(op) && !operands.empty()) {
       note_loss(result, *computed, std::ranges::all_of(operands, &Tensor::is_finite));
+    }
+    // So a model whose weights are all rewritten is in memory once, not twice.
+    constexpr std::size_t kWorthReleasing = 1 << 20;
+    for (const Tensor& operand : operands) {
+      if (operand.bytes().size() >= kWorthReleasing) io::release_if_mapped(operand.bytes());
     }
     return true;
   }

@@ -239,6 +239,17 @@ Term likely(Term size) {
   });
 }
 
+std::optional<std::int64_t> typical_value(Term size,
+                                          const std::map<std::string, std::int64_t>& sizes) {
+  const auto value_of = [&](Term symbol) -> std::optional<Scalar> {
+    if (const auto found = sizes.find(symbol.name()); found != sizes.end()) return found->second;
+    const Term hint = likely(symbol);
+    return hint != symbol ? typical_value(hint, sizes) : std::nullopt;
+  };
+  const auto value = size.sort() == Sort::integer ? evaluate(size, {value_of}) : std::nullopt;
+  return value.transform([](Scalar number) { return std::get<std::int64_t>(number); });
+}
+
 Term variable(std::string_view name, Sort sort) {
   return intern(TermKind::symbol, sort, {}, name, INT64_MIN);
 }

@@ -9,6 +9,7 @@
 #include "cost/model/estimate.h"
 #include "cost/model/measured.h"
 #include "cost/target/work.h"
+#include "frontend/lower.h"
 #include "tensor/bodies.h"
 #include "tensor/operator.h"
 
@@ -45,6 +46,12 @@ bool needs_size_nodes(const Site& site, const Workload& workload) {
     unknown += after[axis].as_integer() || is_kept ? 0 : 1;
   }
   return unknown > (reshapes ? 1 : 0);
+}
+
+bool is_copying_reshape(const Site& site, const Workload& workload) {
+  return site.op != nullptr && site.op->is("Reshape") && !workload.way(site.way).original &&
+         frontend::reshape_needs_copy(workload[site.operands[0]].type->shape.value(),
+                                      site.op->terms("shape"), workload.context().opset);
 }
 
 }  // namespace
@@ -174,7 +181,8 @@ Price Pricer::model(const Site& site, PlaceId place) const {
                                  scope.facts.operands * scope.facts.steps * sizeof(double));
     price.time = rule.slowdown * std::max(at_peak, (read + written) / device.bytes_per_microsecond);
   }
-  const double share = price.time > 0 ? std::min(at_peak / price.time, 1.0) : 0;
+  const double unavoidable = at_peak + scope.facts.weights / device.bytes_per_microsecond;
+  const double share = price.time > 0 ? std::min(unavoidable / price.time, 1.0) : 0;
   if (!rule.serial) price.time = on_threads(price.time, place);
   price.arithmetic = share * price.time;
   price.time += rule.launches * profile_->launch(place) + bodies_time(site);
@@ -196,6 +204,11 @@ Price Pricer::price(const Kernel& kernel, const Placement& placement) {
   Price price = known->second;
   price.time += on_threads(time_of(kernel.extra), place);
   price.usage.append_range(kernel.extra);
+  if (is_copying_reshape(kernel.site, *workload_)) {
+    price.time += kNodesForSizes * profile_->launch(place) +
+                  (*workload_)[kernel.site.way.value].bytes /
+                      profile_->device_of(place).bytes_per_microsecond;
+  }
   if (is_part_of_split(kernel.site))
     price.time = std::max(price.time - profile_->launch(place), 0.0);
   price.time = rounded(price.time);

@@ -93,6 +93,12 @@ std::optional<Term> simpler_form(Term term, int opset) {
   }
 }
 
+// If the size is linear in the symbol.
+std::pair<Term, Term> factor_and_offset(Term size, Term symbol) {
+  const Term offset = substitute(size, symbol, 0);
+  return {substitute(size, symbol, 1) - offset, offset};
+}
+
 bool is_subtracted(Term summand) {
   return summand.kind() == TermKind::multiply && summand.args()[0].as_integer().value_or(0) < 0;
 }
@@ -184,7 +190,21 @@ void Emitter::note_dimensions(ValueId id, Dimensions& dimensions) const {
 
 void Emitter::set_operands(std::vector<ValueId> operands) {
   places_[kOperands].clear();
-  for (const ValueId operand : operands) note_dimensions(operand, places_[kOperands]);
+  multiples_.clear();
+  for (const ValueId operand : operands) {
+    note_dimensions(operand, places_[kOperands]);
+    if (operand == kAbsent) continue;
+    for (const Term size : graph[operand].type.shape.value_or(Terms())) solve_for_symbol(size);
+  }
+}
+
+void Emitter::solve_for_symbol(Term size) {
+  if (size.kind() != TermKind::add && size.kind() != TermKind::multiply) return;
+  const Terms symbols = symbols_of(size);
+  if (symbols.size() != 1) return;
+  const auto [factor, offset] = factor_and_offset(size, symbols[0]);
+  if (factor.as_integer() > 0 && factor * symbols[0] + offset == size)
+    multiples_.emplace(symbols[0], size);
 }
 
 void Emitter::offer_sizes(ValueId id) { note_dimensions(id, places_[kEarlier]); }
@@ -197,6 +217,7 @@ bool Emitter::can_compute(Term term, int reach) const {
   for (int place = 0; place <= reach; ++place) {
     if (places_[static_cast<std::size_t>(place)].contains(term)) return true;
   }
+  if (reach == kEarlier && multiples_.contains(term)) return true;
   const TermKind kind = term.kind();
   if (kind == TermKind::symbol || kind == TermKind::read) return false;
   if (kind == TermKind::sum || kind == TermKind::maximum) return false;
@@ -298,6 +319,17 @@ ValueId Emitter::combine(std::string_view type, std::span<const Term> terms, boo
   return result;
 }
 
+ValueId Emitter::compute_from_multiple(Term symbol, bool scalar) {
+  const Term size = multiples_.at(symbol);
+  const auto [factor, offset] = factor_and_offset(size, symbol);
+  ValueId result = number(size, scalar);
+  if (offset != Term(0))
+    result = add("Sub", {result, number(offset, scalar)}, {}, ElementType::int64);
+  if (factor != Term(1))
+    result = add("Div", {result, number(factor, scalar)}, {}, ElementType::int64);
+  return result;
+}
+
 ValueId Emitter::compute_sum(Term term, bool scalar) {
   Terms added;
   Terms subtracted;
@@ -347,6 +379,7 @@ ValueId Emitter::compute(Term term, bool scalar) {
     const ValueId axis = constant(Tensor::scalar(element, source->axis));
     return add("Gather", {shape_of(source->value), axis}, {}, element);
   }
+  if (term.kind() == TermKind::symbol) return compute_from_multiple(term, scalar);
   if (const auto simpler = simpler_form(term, opset()); simpler && *simpler != term) {
     return number(*simpler, scalar);
   }

@@ -67,6 +67,7 @@ class Emitter {
   };
 
   void note_dimensions(tensor::ValueId id, Dimensions& dimensions) const;
+  void solve_for_symbol(tensor::Term size);
   [[nodiscard]] bool can_compute(tensor::Term term, int reach) const;
   [[nodiscard]] std::optional<Dimension> source_of(tensor::Term term) const;
   tensor::ValueId shape_of(tensor::ValueId id);
@@ -74,6 +75,7 @@ class Emitter {
   tensor::ValueId compute(tensor::Term term, bool scalar);
   tensor::ValueId combine(std::string_view type, std::span<const tensor::Term> terms, bool scalar,
                           tensor::ElementType element);
+  tensor::ValueId compute_from_multiple(tensor::Term symbol, bool scalar);
   tensor::ValueId compute_sum(tensor::Term term, bool scalar);
   tensor::ValueId compute_choice(tensor::Term term, bool scalar);
 
@@ -86,6 +88,8 @@ class Emitter {
   std::array<std::unordered_map<tensor::Term, tensor::ValueId>, 2> numbers_;
   std::map<tensor::Terms, tensor::ValueId, TermsOrder> lists_;
   std::unordered_set<tensor::Term> positions_;
+  // By symbol: an operand's size that is a multiple of it and a number, for want of a better source.
+  std::unordered_map<tensor::Term, tensor::Term> multiples_;
 };
 
 }  // namespace onnxsat::frontend

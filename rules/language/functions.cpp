@@ -351,6 +351,8 @@ Functions tensor_functions() {
         }}},
       {"all", {1, everywhere}},
       {"threshold", {1, threshold}},
+      {"typical",
+       {1, [](const Arguments& in) { return in.interpreter.knowledge.typical(in.number(0)); }}},
       {"rescaled",
        {1,
         [](const Arguments& in) {

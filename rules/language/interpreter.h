@@ -67,6 +67,10 @@ class Knowledge {
   virtual tensor::Term threshold(const std::string& name) {
     return tensor::dimension("threshold(" + name + ")");
   }
+  // A size at the typical inputs. A proof holds for any.
+  virtual tensor::Term typical(tensor::Term size) {
+    return size.as_integer() ? size : threshold("typical " + to_string(size));
+  }
 };
 
 class Interpreter {

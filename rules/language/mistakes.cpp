@@ -105,8 +105,8 @@ class NameCheck {
     const bool moved_along = rule_.migrated && clause_ == "safe";
     if (!home.empty() && home != clause_ && !moved_along)
       throw rule_.error_at(expr.offset, fmt::format("{}() belongs in '{}'", expr.name, home));
-    if (expr.name == "threshold" && clause_ == "match")
-      throw rule_.error_at(expr.offset, "threshold() does not belong in 'match'");
+    if ((expr.name == "threshold" || expr.name == "typical") && clause_ == "match")
+      throw rule_.error_at(expr.offset, expr.name + "() does not belong in 'match'");
     // The prover can assume these, but not deny them.
     if ((expr.name == "all" || expr.name == "near") && !whole_condition) {
       throw rule_.error_at(expr.offset,

@@ -7,6 +7,7 @@
 #include "rules/saturation/rounding.h"
 #include "tensor/claim.h"
 #include "tensor/float_format.h"
+#include "tensor/likely_size.h"
 
 namespace onnxsat::rules {
 namespace {
@@ -191,6 +192,11 @@ Term Attempt::threshold(const std::string& name) {
   return number == std::trunc(number) && std::abs(number) < 0x1p53
              ? Term(static_cast<std::int64_t>(number))
              : real(number);
+}
+
+Term Attempt::typical(Term size) {
+  const auto value = typical_value(size, graph_.typical_sizes());
+  return value ? *value : Knowledge::typical(size);
 }
 
 bool Attempt::is_original(ValueId id) {

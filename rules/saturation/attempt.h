@@ -51,6 +51,7 @@ class Attempt : private Knowledge {
   Contents contents(tensor::ValueId id) override { return fact(id).contents; }
   Demand demand(tensor::ValueId id) override;
   tensor::Term threshold(const std::string& name) override;
+  tensor::Term typical(tensor::Term size) override;
   tensor::Term is_doubled(tensor::ValueId id) override;
   tensor::Term value(tensor::ValueId id) override;
   tensor::Term holds_everywhere(tensor::ValueId id, tensor::Term predicate) override;

@@ -9,7 +9,12 @@ namespace onnxsat::rules {
 // then equal results over the reals are rounded alike.
 bool rounds_alike(const Variant& left, const tensor::Graph& right) {
   std::vector<int> roundings(right.values.size());
-  std::vector<const tensor::Operator*> rounding;
+  // A long sum at another rank may be another kernel's, with another order of its terms.
+  const auto kind_of = [&](const tensor::Operator* definition, std::size_t result) {
+    const bool has_kernels = definition->traits.effect == tensor::Effect::weighs;
+    return std::pair(definition, has_kernels ? right.values[result].type.shape.value().size() : 0);
+  };
+  std::vector<std::pair<const tensor::Operator*, std::size_t>> rounding;
   for (std::size_t i = 0; i < left.steps.size(); ++i) {
     const Step& step = left.steps[i];
     for (const std::size_t operand : step.operands)
@@ -23,14 +28,14 @@ bool rounds_alike(const Variant& left, const tensor::Graph& right) {
       continue;
     }
     if (++roundings[i] > 1) return false;
-    rounding.push_back(step.definition);
+    rounding.push_back(kind_of(step.definition, i));
   }
   for (const tensor::Node& node : right.nodes) {
     int& count = roundings[index_of(node.outputs[0])];
     for (const tensor::ValueId input : node.inputs)
       count = std::max(count, roundings[index_of(input)]);
     if (!traits_of(node.op).rounds() || !is_float(right[node.outputs[0]].type.element)) continue;
-    if (++count > 1 || !std::ranges::contains(rounding, node.op.definition)) return false;
+    if (++count > 1 || !std::ranges::contains(rounding, kind_of(node.op.definition, index_of(node.outputs[0])))) return false;
   }
   return true;
 }

@@ -193,9 +193,20 @@ class Provenance {
     involved_[index(node)] = true;
     const ClassId eclass = engine_.class_of(node);
     if (!anchored_[index(eclass)]) anchor(node);
+    if (!graph_.is_original(eclass)) use_maker(node);
     if (const auto& link = towards_anchor_[index(node)]) {
       use(link->application);
       pending_.push_back(link->other);
+    }
+  }
+
+  // The inside of a right side may be chosen without its root, when a Reshape there has cancelled.
+  void use_maker(NodeId node) {
+    const auto maker =
+        std::ranges::upper_bound(applications_, index(node), {}, &Application::end_added);
+    if (maker != applications_.end() && maker->first_added <= index(node) &&
+        !graph_.fact(engine_.class_of(node)).constant) {
+      use(static_cast<std::size_t>(maker - applications_.begin()));
     }
   }
 

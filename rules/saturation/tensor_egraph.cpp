@@ -36,6 +36,7 @@ TensorEGraph::TensorEGraph(const Graph& graph, const std::vector<bool>& foldable
                            egraph::Recording recording, Circumstances circumstances)
     : source_(graph),
       thresholds_(std::move(circumstances.thresholds)),
+      typical_sizes_(std::move(circumstances.typical_sizes)),
       analysis_(std::in_place, graph, circumstances.surroundings),
       present_(kFirstModelled + operators().size()),
       loaded_(graph.values.size()),

@@ -53,6 +53,8 @@ struct Circumstances {
   std::optional<Surroundings> surroundings;
   // The target's, by name.
   std::map<std::string, double> thresholds;
+  // Of the dynamic dimensions, by name.
+  std::map<std::string, std::int64_t> typical_sizes;
 };
 
 class TensorEGraph : private egraph::Analysis {
@@ -97,6 +99,7 @@ class TensorEGraph : private egraph::Analysis {
   // For an e-class that a rule has just made, whose operands the rule asks itself.
   void ask_of_new(ClassId eclass, const Demand& demand);
   [[nodiscard]] const std::map<std::string, double>& thresholds() const { return thresholds_; }
+  [[nodiscard]] const auto& typical_sizes() const { return typical_sizes_; }
 
   [[nodiscard]] const tensor::Graph& source() const { return source_; }
   // The source's nodes have the first ids.
@@ -140,6 +143,7 @@ class TensorEGraph : private egraph::Analysis {
 
   const tensor::Graph& source_;
   std::map<std::string, double> thresholds_;
+  std::map<std::string, std::int64_t> typical_sizes_;
   // Of the source, while it is loaded.
   std::optional<ValueAnalysis> analysis_;
   // The needs that e-classes have gained, and not yet passed on.

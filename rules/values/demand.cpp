@@ -95,6 +95,9 @@ Demand demand_on_operand(const tensor::Op& op, std::span<const Operand> operands
   }
   if (effect == Effect::overwrites || crops_an_image(op, operand))
     demand.needs |= Demand::kNonFinite;
+  // What is 0 nowhere does not get small because its operand does.
+  if (traits.zeros == tensor::Zeros::nowhere && !demand.has(Demand::kBits))
+    demand.needs &= ~Demand::kZeros;
   if (demand.has(Demand::kBits) && saturates(op, operands)) demand.needs &= ~Demand::kBits;
   if (clamps(op, operands)) demand.needs |= Demand::kInfinities;
   if (scrambles(effect, operands, position)) {
