@@ -100,7 +100,8 @@ void add_convolutions(List& list) {
   }
   list.push_back(
       with_cold_weights("1,256,7,7", "256,256,3,3", 20, "{1} = Conv<pads=[1,1,1,1]>({0}, w{2})"));
-  list.push_back(with_cold_weights("1,1024,7,7", "1024,1024,1,1", 12, "{1} = Conv({0}, w{2})"));
+  for (const std::string_view image : {"1,1024,1,1", "1,1024,6,6"})
+    list.push_back(with_cold_weights(image, "1024,1024,1,1", 32, "{1} = Conv({0}, w{2})"));
   list.push_back({"float[1,64,1000] x, float[64,64,3] w", "y = Conv<pads=[1,1]>(x, w)"});
   for (const std::string_view sizes :
        {"float[1,64,28,28] x, float[64,32,2,2] w", "float[1,256,14,14] x, float[256,64,4,4] w",

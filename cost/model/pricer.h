@@ -22,7 +22,7 @@ struct Price {
   double time = 0;
   // The part of the time that is linear in the profile's rates, on one thread.
   Usage usage;
-  // The part of the time that the device's peak rate of arithmetic accounts for.
+  // The part of the time that arithmetic and reading the weights account for, at the peak rates.
   double arithmetic = 0;
   bool view = false;
 };

@@ -171,8 +171,13 @@ class Provenance {
     }
   }
 
-  std::vector<std::size_t> trace(std::vector<NodeId> chosen) {
-    pending_ = std::move(chosen);
+  std::vector<std::size_t> trace(const std::vector<NodeId>& chosen) {
+    is_chosen_.assign(engine_.id_count(), false);
+    for (const NodeId node : chosen) is_chosen_[index(engine_.class_of(node))] = true;
+    for (const NodeId node : chosen) {
+      if (!graph_.is_original(engine_.class_of(node))) use_maker(node);
+    }
+    pending_.insert_range(pending_.begin(), chosen);
     for (std::size_t next = 0; next < pending_.size(); ++next)
       involve(engine_.survivor(pending_[next]));  // NOLINT(modernize-loop-convert): it grows
     std::vector<std::size_t> positions;
@@ -193,7 +198,6 @@ class Provenance {
     involved_[index(node)] = true;
     const ClassId eclass = engine_.class_of(node);
     if (!anchored_[index(eclass)]) anchor(node);
-    if (!graph_.is_original(eclass)) use_maker(node);
     if (const auto& link = towards_anchor_[index(node)]) {
       use(link->application);
       pending_.push_back(link->other);
@@ -205,7 +209,8 @@ class Provenance {
     const auto maker =
         std::ranges::upper_bound(applications_, index(node), {}, &Application::end_added);
     if (maker != applications_.end() && maker->first_added <= index(node) &&
-        !graph_.fact(engine_.class_of(node)).constant) {
+        !graph_.fact(engine_.class_of(node)).constant &&
+        !is_chosen_[index(engine_.class_of(maker->results[0].first))]) {
       use(static_cast<std::size_t>(maker - applications_.begin()));
     }
   }
@@ -235,7 +240,7 @@ class Provenance {
   std::span<const Application> applications_;
   std::vector<std::vector<Link>> links_;
   std::vector<std::optional<Link>> towards_anchor_;
-  std::vector<bool> anchored_, involved_, used_;
+  std::vector<bool> anchored_, involved_, used_, is_chosen_;
   std::vector<NodeId> pending_;
 };
 
