@@ -62,9 +62,15 @@ bool may_show_wrapping(const Variant& left, const tensor::Graph& right) {
 
 bool needs_its_bits(const TensorEGraph& graph, NodeId node) {
   const Demand& demand = graph.fact(first_class(node)).demand;
-  return demand.has(Demand::kBits) ||
-         (demand.has(Demand::kZeros) &&
-          may_cancel_exactly(*graph.op(node), graph.describe(graph.operands(node))));
+  if (!demand.has(Demand::kBits | Demand::kZeros)) return false;
+  const tensor::Op& op = *graph.op(node);
+  const std::vector<Operand> operands = graph.describe(graph.operands(node));
+  // No runtime promises the last bit of a blend of learned weights, such as a resized table.
+  if (traits_of(op).effect == tensor::Effect::adds && operands.size() == 1 &&
+      operands[0].contents.constant && operands[0].contents.irregular) {
+    return false;
+  }
+  return demand.has(Demand::kBits) || may_cancel_exactly(op, operands);
 }
 
 std::vector<bool> replaced_steps(const Variant& left, const tensor::Graph& right) {

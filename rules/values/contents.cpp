@@ -116,6 +116,13 @@ Grain shifted(Grain grain, const Contents& shift) {
   return shift.may_be_zero ? Grain::summed : Grain::generic;
 }
 
+// Added to scores, it leaves each as it is or swamps it.
+bool is_like_mask(const Contents& x) {
+  constexpr double kSwamping = -1e4;
+  return x.grain == Grain::exact && x.range.greatest == 0 && x.range.least <= kSwamping &&
+         (x.may_be_mask || x.range.is_bounded());
+}
+
 class Transfer {
  public:
   Transfer(const Op& op, Operands operands, ElementType element)
@@ -238,6 +245,8 @@ class Transfer {
       case Effect::normalizes:
         return biased(summed);
       case Effect::adds: {
+        if (computed.size() == 2 && coarsest != exact && std::ranges::any_of(data_, is_like_mask))
+          return noisy;
         // The difference of two values may be an exact 0.
         Grain sum = computed.size() > 1 && coarsest == generic ? summed : finest;
         for (const Contents& term : data_) sum = term.constant ? shifted(sum, term) : sum;
