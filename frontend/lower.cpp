@@ -372,18 +372,6 @@ bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> opera
   return out.problem.empty();
 }
 
-bool may_fail_when_empty(const tensor::Op& op, std::span<const tensor::TensorType> operands,
-                         const Dialect& dialect) {
-  constexpr int kStandardAttentionOpset = 23;
-  const auto may_be_zero = [&](std::size_t operand, std::size_t axis) {
-    return operands[operand].shape.value().at(axis).bounds().least < 1;
-  };
-  const bool is_standard = dialect.opset >= kStandardAttentionOpset;
-  if (op.is("Attention"))
-    return may_be_zero(0, 0) || (is_standard && (may_be_zero(0, 1) || may_be_zero(1, 1)));
-  return op.is("RotaryEmbedding") && !is_standard && may_be_zero(0, 0);
-}
-
 // Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
 // if it only adds or only drops ones, or if 0 and one -1 can spell its run-time sizes.
 bool reshape_needs_copy(const tensor::Shape& from, const tensor::Shape& to, int opset) {

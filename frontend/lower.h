@@ -28,11 +28,6 @@ tensor::Terms readable_sizes(const tensor::Graph& graph);
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const tensor::Term> readable, const Dialect& dialect);
 
-// Whether the node is unfit for a rewrite to bring in, because an operand may be empty, which ONNX
-// Runtime's attention refuses.
-bool may_fail_when_empty(const tensor::Op& op, std::span<const tensor::TensorType> operands,
-                         const Dialect& dialect);
-
 // Whether a new Reshape is written with a copy. Before opset 14 that is the only way to give a
 // size of 0 where the operand has another.
 bool reshape_needs_copy(const tensor::Shape& from, const tensor::Shape& to, int opset);

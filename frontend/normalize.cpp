@@ -112,6 +112,7 @@ class Importer {
     Ids inputs;
     for (const ValueId input : node.inputs) inputs.push_back(value_of(input));
     if (inline_branch(node, inputs)) return;
+    recover_rank(node.op, inputs);
     std::vector<bool> used;
     for (const ValueId output : node.outputs) {
       used.push_back(output != kAbsent && used_[index_of(output)]);
@@ -130,6 +131,17 @@ class Importer {
     } else {
       add_opaque(node, inputs, translation);
     }
+  }
+
+  // Where inference has lost an image's rank, the filters that read it say what it must be.
+  void recover_rank(const tensor::Op& op, const Ids& inputs) {
+    if (!op.is_opaque("Conv") && !op.is_opaque("ConvTranspose")) return;
+    if (inputs.size() < 2 || inputs[0] == kAbsent || inputs[1] == kAbsent) return;
+    const auto& filters = draft_.graph[inputs[1]].type.shape;
+    auto& image = draft_.graph[inputs[0]].type.shape;
+    if (image || !filters || filters->size() < 3 || shared_.options.exact_empty) return;
+    if (!std::ranges::contains(draft_.graph.inputs, inputs[0]))
+      image = shared_.fresh_shape(filters->size());
   }
 
   bool can_keep_nodes(std::size_t first, const Ids& results) const {

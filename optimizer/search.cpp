@@ -42,7 +42,6 @@ bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& w
   std::vector<tensor::TensorType> types;
   for (const std::uint32_t operand : way.operands)
     types.push_back(alternatives.values[operand].type);
-  if (!way.original && frontend::may_fail_when_empty(*way.op, types, dialect)) return false;
   return frontend::can_express(*way.op, types, readable, dialect);
 }
 

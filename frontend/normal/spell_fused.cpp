@@ -54,6 +54,42 @@ void finish_runtime_node(Emitter& out, const Node& node, std::string type, Ids i
        node.extras});
 }
 
+tensor::Body branch_of(const Emitter& out, const Ids& captured, Node only) {
+  tensor::Graph body{.name = only.op.type};
+  std::map<ValueId, ValueId> inner = {{kAbsent, kAbsent}};
+  for (const ValueId outer : captured)
+    inner[outer] = body.captures.emplace_back(body.add_value({.type = out.graph[outer].type}));
+  for (ValueId& input : only.inputs) input = inner.at(input);
+  only.outputs = {body.add_value({.type = {ElementType::float32}})};
+  body.outputs.push_back({"", only.outputs[0], {ElementType::float32}});
+  body.nodes.push_back(std::move(only));
+  return std::make_shared<const tensor::Graph>(std::move(body));
+}
+
+// The kernel that was last written refuses a 0 among `sizes`. There the result is zeros, if anything.
+void skip_when_empty(Emitter& out, const Shape& sizes, const Shape& result) {
+  Term has_data = tensor::truth(true);
+  for (const Term size : sizes) has_data = has_data && at_most(1, size);
+  if (has_data.is_true() || !out.problem.empty()) return;
+  const Node kernel = std::move(out.graph.nodes.back());
+  out.graph.nodes.pop_back();
+  const ValueId shape = out.list(result);
+  Ids captured = {shape};
+  for (const ValueId input : kernel.inputs) {
+    if (input != kAbsent && !std::ranges::contains(captured, input)) captured.push_back(input);
+  }
+  const Node zeros{{.type = "ConstantOfShape"}, {shape}};
+  if (out.opset() < 11) out.refuse("its If needs branches of known shapes");
+  Node choice{{.type = "If",
+               .attributes = {{"then_branch", branch_of(out, captured, kernel)},
+                              {"else_branch", branch_of(out, captured, zeros)}},
+               .captures = static_cast<int>(captured.size())},
+              {out.number(has_data, true)},
+              kernel.outputs};
+  choice.inputs.append_range(captured);
+  out.graph.nodes.push_back(std::move(choice));
+}
+
 void attention(Emitter& out, const Node& node) {
   if (!is_writable(out, node)) return;
   // ONNX takes the root of the scale, and ONNX Runtime reads 0 as "the usual one".
@@ -70,13 +106,20 @@ void attention(Emitter& out, const Node& node) {
       shape_of(out, node.inputs[3])[1] != Term(1)) {
     out.refuse("ONNX Runtime refuses shared keys beside a mask for each head");
   }
-  if (out.opset() >= kAttentionOpset)
-    return finish_node(out, node, "Attention", inputs, node.op.attributes);
+  const Shape queries = shape_of(out, inputs[0]);
+  const Shape values = shape_of(out, inputs[2]);
+  const Shape result = {queries[0], queries[1],
+                        floor_div(values[2], node.op.term("kv_num_heads")) * heads};
+  if (out.opset() >= kAttentionOpset) {
+    finish_node(out, node, "Attention", inputs, node.op.attributes);
+    return skip_when_empty(out, {queries[0], queries[1], values[1]}, result);
+  }
   if (shares_keys) out.refuse("it has no Attention with shared keys");
   // The projections' bias and the padding mask come before the additive mask.
   if (masked) inputs.insert(inputs.begin() + 3, 2, kAbsent);
   finish_runtime_node(out, node, "MultiHeadAttention", inputs,
                       {{"num_heads", heads}, {"scale", node.op.term("scale")}});
+  skip_when_empty(out, {queries[0]}, result);
 }
 
 // ONNX Runtime's own takes a table of angles, and for each token a row of it.
@@ -96,6 +139,7 @@ void rotary_embedding(Emitter& out, const Node& node) {
   finish_runtime_node(out, node, "RotaryEmbedding",
                       {node.inputs[0], positions, table(node.inputs[1]), table(node.inputs[2])},
                       node.op.attributes);
+  skip_when_empty(out, {angles[0]}, shape_of(out, node.inputs[0]));
 }
 
 void activated(Emitter& out, const Node& node) {

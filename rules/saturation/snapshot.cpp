@@ -208,11 +208,11 @@ class Provenance {
   void use_maker(NodeId node) {
     const auto maker =
         std::ranges::upper_bound(applications_, index(node), {}, &Application::end_added);
-    if (maker != applications_.end() && maker->first_added <= index(node) &&
-        !graph_.fact(engine_.class_of(node)).constant &&
-        !is_chosen_[index(engine_.class_of(maker->results[0].first))]) {
+    if (maker == applications_.end() || maker->first_added > index(node)) return;
+    const ClassId root = engine_.class_of(maker->results[0].first);
+    const bool has_own_chain = is_chosen_[index(root)] && graph_.is_original(root);
+    if (!has_own_chain && !graph_.fact(engine_.class_of(node)).constant)
       use(static_cast<std::size_t>(maker - applications_.begin()));
-    }
   }
 
   // The first e-node of an e-class to be involved is where its chains end.

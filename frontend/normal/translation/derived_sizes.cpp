@@ -99,6 +99,24 @@ Shape einsum_shape(const Source& node) {
   return shape;
 }
 
+// ONNX gives not even the rank for a signal of unknown length.
+Shape stft_shape(const Source& node) {
+  require(node.rank() >= 2);
+  const auto only = [&](std::size_t i) {
+    const Terms elements = required(node.draft.elements(node.input(i)));
+    require(elements.size() == 1 && elements[0].as_integer() > 0);
+    return elements[0];
+  };
+  require(node.has(3) || node.shape(2).size() == 1);
+  const Term frame = node.has(3) ? only(3) : node.shape(2)[0];
+  const Term frames = floor_div(node.shape()[1] - frame, only(1)) + 1;
+  const Term bins = node.integer("onesided", 1) != 0 ? floor_div(frame, 2) + 1 : frame;
+  // They disagree on the default, and ONNX Runtime counts the frames in floats.
+  Normalization& shared = node.draft.shared;
+  return {node.shape()[0], shared.fresh_size(frames),
+          node.op.find("onesided") != nullptr ? bins : shared.fresh_size(bins), 2};
+}
+
 }  // namespace
 
 std::optional<Shape> derived_shape(const Source& node) {
@@ -108,6 +126,7 @@ std::optional<Shape> derived_shape(const Source& node) {
   if (op.is_opaque("Reshape")) return opaque_reshape_shape(node);
   if (op.is_opaque("Concat")) return opaque_concat_shape(node);
   if (op.is_opaque("Einsum")) return einsum_shape(node);
+  if (op.is_opaque("STFT")) return stft_shape(node);
   return std::nullopt;
 }
 
