@@ -48,6 +48,13 @@ bool needs_size_nodes(const Site& site, const Workload& workload) {
   return unknown > (reshapes ? 1 : 0);
 }
 
+// The least time in which activations can be moved. A line is fetched before it is written.
+double memory_floor(const Device& device, double read, double written) {
+  if (device.cache_bytes <= 0) return 0;
+  const double missed = std::min((read + written) / device.cache_bytes, 1.0);
+  return missed * (read + 2 * written) / device.bytes_per_microsecond;
+}
+
 bool is_copying_reshape(const Site& site, const Workload& workload) {
   return site.op != nullptr && site.op->is("Reshape") && !workload.way(site.way).original &&
          frontend::reshape_needs_copy(workload[site.operands[0]].type->shape.value(),
@@ -171,15 +178,19 @@ Price Pricer::model(const Site& site, PlaceId place) const {
   const Device& device = profile_->device_of(place);
   const double at_peak = scope.facts.steps / device.steps_per_microsecond;
   Price price{.view = rule.view};
+  // A kernel that picks from a table does not read all of it.
+  const double written = subjects.back().tensor->bytes;
+  const double most_read = scope.facts.operands * scope.facts.steps * sizeof(double);
   if (rule.time) {
     add_usage(*rule.time, scope, price.usage);
     price.time = time_of(price.usage);
   } else {
-    // A kernel that picks from a table does not read all of it.
-    const double written = subjects.back().tensor->bytes;
-    const double read = std::min(scope.facts.read + scope.facts.weights,
-                                 scope.facts.operands * scope.facts.steps * sizeof(double));
+    const double read = std::min(scope.facts.read + scope.facts.weights, most_read);
     price.time = rule.slowdown * std::max(at_peak, (read + written) / device.bytes_per_microsecond);
+  }
+  if (price.time > 0 && !rule.view) {
+    price.time =
+        std::max(price.time, memory_floor(device, std::min(scope.facts.read, most_read), written));
   }
   const double unavoidable = at_peak + scope.facts.weights / device.bytes_per_microsecond;
   const double share = price.time > 0 ? std::min(unavoidable / price.time, 1.0) : 0;
@@ -239,7 +250,10 @@ Price Pricer::price(const ConversionRule& conversion, std::uint32_t value) const
   const Subject subject{.tensor = &(*workload_)[value]};
   Price price;
   add_usage(conversion.time, {*workload_, model_facts(*workload_), {&subject, 1}}, price.usage);
-  price.time = rounded(on_threads(time_of(price.usage), conversion.to));
+  price.time = time_of(price.usage);
+  if (const double bytes = subject.tensor->bytes; price.time > 0)
+    price.time = std::max(price.time, memory_floor(profile_->device_of(conversion.to), bytes, bytes));
+  price.time = rounded(on_threads(price.time, conversion.to));
   return price;
 }
 

@@ -286,13 +286,14 @@ class ProfileReader {
 
   void read_device(const Field& field) {
     field.allow_keys({"name", "launch", "gigaflops", "gigabytes_per_second", "thread_gain",
-                      "thread_grain", "layouts"});
+                      "thread_grain", "cache_bytes", "layouts"});
     const Device device{.name = field["name"].text(),
                         .launch = rate(field["launch"]),
                         .steps_per_microsecond = field["gigaflops"].positive() * 1e3 / 2,
                         .bytes_per_microsecond = field["gigabytes_per_second"].positive() * 1e3,
                         .thread_gain = field.number("thread_gain", 0),
-                        .thread_grain = std::max(field.number("thread_grain", 1), 1e-3)};
+                        .thread_grain = std::max(field.number("thread_grain", 1), 1e-3),
+.cache_bytes = field.number("cache_bytes", 0)};
     add_place(field["name"], "plain");
     for (const Field& layout : field.list("layouts")) add_place(layout, layout.text());
     profile_.devices.push_back(device);

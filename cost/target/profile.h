@@ -54,6 +54,8 @@ struct Device {
   // What each thread after the first adds to the speed, and the least microseconds of work for one.
   double thread_gain = 0;
   double thread_grain = 1;
+  // A kernel that touches so many bytes finds none of them in the cache. 0 if that is not modelled.
+  double cache_bytes = 0;
 };
 
 struct Place {
