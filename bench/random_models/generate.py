@@ -22,6 +22,7 @@ from bench.random_models import (  # noqa: F401
 )
 from bench.random_models.builder import Builder, Dim, Tensor
 from bench.random_models.data import trials
+from bench.random_models.layers import TYPICAL_SIZES, published_layer
 from bench.random_models.pattern import extend_randomly
 from bench.random_models.winograd import wide_convolution
 
@@ -30,6 +31,8 @@ TARGETS = (["ort-cpu"], ["generic"], ["gpu"], ["npu"], ["ort-cpu", "--runtime-op
 # One seed in so many. The first is a multiple of len(TARGETS), so those seeds have ort-cpu.
 WIDE_EVERY = 40
 CONVERTED_EVERY = 7
+# Likewise, but these seeds leave a remainder of 15.
+LAYER_EVERY = 20
 
 
 class Case(NamedTuple):
@@ -85,10 +88,16 @@ def assemble(b: Builder, end: Tensor, title: str) -> onnx.ModelProto:
     )
 
 
+def is_layer(seed: int) -> bool:
+    return seed % LAYER_EVERY == 15
+
+
 def flags_for(b: Builder, seed: int) -> list[str]:
     flags = ["--target", *TARGETS[seed % len(TARGETS)]]
     if seed % WIDE_EVERY == 0:
         return [*flags, "--max-growth", "6"]
+    if is_layer(seed):
+        return [*flags, "--max-growth", "6", *TYPICAL_SIZES]
     if seed % CONVERTED_EVERY == 0:
         return [*flags, "--opset", str(b.choose([10, 13, 19, 23, b.integer(7, 23)]))]
     return flags
@@ -98,5 +107,8 @@ def generate(seed: int) -> Case:
     b = Builder(seed)
     if seed % CONVERTED_EVERY == 0 and b.chance(0.5):
         b.opset = b.choose([10, 11, 18])  # Many operators change after 10 and after 18.
-    ends = [wide_convolution(b)] if seed % WIDE_EVERY == 0 else grow(b, first_input(b))
+    if seed % WIDE_EVERY == 0:
+        ends = [wide_convolution(b)]
+    else:
+        ends = [published_layer(b)] if is_layer(seed) else grow(b, first_input(b))
     return Case(assemble(b, ends[-1], f"seed_{seed}"), trials(b), flags_for(b, seed))

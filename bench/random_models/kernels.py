@@ -24,7 +24,7 @@ SUMS = {"Add", "Sum", "Mean", "MatMul", "Einsum", "ReduceSum", "ReduceMean", "Co
 SUMS |= {"ConvTranspose", "AveragePool", "GlobalAveragePool", "Resize", "Upsample"}
 # These round once, or are as accurate as that.
 ROUNDED = {"Mul", "Div", "Reciprocal", "Sqrt", "Pow", "Log", "Tanh", "LeakyRelu", "LpPool"}
-ROUNDED |= {"Cast", "RMSNormalization"}
+ROUNDED |= {"Cast", "RMSNormalization", "Softplus"}
 # These are accurate only beside 1.
 COARSE = {"Sigmoid", "HardSigmoid", "Erf", "Elu"}
 # A Conv with this many channels may be tiled, which rounds each pixel with its neighbours.

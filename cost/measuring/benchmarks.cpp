@@ -169,6 +169,7 @@ void add_products(List& list) {
     list.push_back(
         {format("float[{0},{1},{2}] x, float[{0},{2},{3}] z", batch, m, k, n), "y = MatMul(x, z)"});
   }
+  list.push_back({"float[4096,2] x, float[2,2] w, float[2] wb", "y = Gemm(x, w, wb)"});
   for (const int other : {8, 128}) {
     const std::string inputs = format("float[12,{},64] x, float[12,128,64] z", other);
     list.push_back({inputs, "t = Transpose<perm=[0,2,1]>(z) y = MatMul(x, t)"});

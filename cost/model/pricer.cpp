@@ -90,7 +90,7 @@ std::vector<Placement> Pricer::placements(const Site& site) const {
   std::vector<Placement> result;
   for (const PlacementRule& rule : profile_->placement) {
     if (!rule.operators.contains(site.name) || !rule.when.holds(scope)) continue;
-    result.push_back({rule.runs, rule.reads, rule.writes, rule.follows});
+    result.push_back({rule.runs, rule.reads, rule.writes, rule.follows, rule.fails});
     if (!rule.follows) return result;
   }
   result.emplace_back();

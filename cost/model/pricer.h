@@ -15,6 +15,7 @@ struct Placement {
   PlaceId reads = kHost;
   PlaceId writes = kHost;
   bool follows = false;
+  bool fails = false;
 };
 
 struct Price {

@@ -73,7 +73,9 @@ class Expander {
 
   Expansion expand() {
     gather_candidates();
-    find_homes();
+    find_homes(true);
+    original_homes_ = homes_;
+    find_homes(false);
     survey_original();
     find_constant_owners();
     for (const std::uint32_t root : workload_.alternatives().roots) {
@@ -118,6 +120,11 @@ class Expander {
   [[nodiscard]] bool is_possible(const Candidate& candidate, std::size_t choice) const {
     const Placement& placement = candidate.placements[choice];
     const Kernel& kernel = candidate.kernel;
+    // The input may have it already.
+    if (placement.fails && !original_homes_.empty() &&
+        !original_homes_[kernel.result()][placement.writes]) {
+      return false;
+    }
     for (const Placement& earlier : std::span(candidate.placements).first(choice)) {
       if (!can_be_outside(candidate.inputs, earlier.reads)) return false;
     }
@@ -128,12 +135,13 @@ class Expander {
            can_be_in(kernel.native, placement.runs);
   }
 
-  [[nodiscard]] Places possible_homes(std::uint32_t value) const {
+  [[nodiscard]] Places possible_homes(std::uint32_t value, bool original_only) const {
     Places homes;
     for (const Way& way : values_[value].ways) {
       if (way.op == nullptr) homes |= way.operands.empty() ? Places(1) : homes_[way.operands[0]];
     }
     for (const Candidate& candidate : candidates_[value]) {
+      if (original_only && !is_original(candidate.kernel, workload_)) continue;
       for (std::size_t choice = 0; choice < candidate.placements.size(); ++choice) {
         if (is_possible(candidate, choice)) homes.set(candidate.placements[choice].writes);
       }
@@ -142,8 +150,9 @@ class Expander {
   }
 
   // The places in which each value may be written: a least fixed point.
-  void find_homes() {
-    const std::vector<std::uint32_t> order = workload_.full_order();
+  void find_homes(bool original_only) {
+    const std::vector<std::uint32_t> order =
+        original_only ? workload_.original_order() : workload_.full_order();
     std::vector<std::vector<std::size_t>> dependants(workload_.size());
     std::set<std::size_t> stale;
     for (std::size_t position = 0; position < order.size(); ++position) {
@@ -157,7 +166,7 @@ class Expander {
     }
     while (!stale.empty()) {
       const std::uint32_t value = order[stale.extract(stale.begin()).value()];
-      const Places homes = possible_homes(value);
+      const Places homes = possible_homes(value, original_only);
       if (std::exchange(homes_[value], homes) != homes) stale.insert_range(dependants[value]);
     }
   }
@@ -396,7 +405,7 @@ class Expander {
   Pricer pricer_;
   // By value.
   std::vector<std::vector<Candidate>> candidates_;
-  std::vector<Places> homes_;
+  std::vector<Places> homes_, original_homes_;
   std::vector<int> original_readers_;
   std::vector<int> owners_;
 

@@ -131,6 +131,11 @@ constexpr std::array kProperties = {
     Property{"type", Property::nothing,
              [](const Query& q) { return text_value(to_string(q.tensor.type->element)); }},
     Property{"static", Property::nothing, is_static},
+    Property{"may_be_empty", Property::nothing,
+             [](const Query& q) -> double {
+               const auto& shape = q.tensor.type->shape;
+               return !shape || (!shape->empty() && shape->front().bounds().least < 1);
+             }},
     Property{"same_shape", Property::tensor, same_shape},
     Property{
         "moved_axes", Property::nothing,

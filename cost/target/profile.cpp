@@ -339,7 +339,7 @@ class ProfileReader {
   }
 
   void read_placement(const Field& field) {
-    field.allow_keys({"operators", "let", "when", "runs", "reads", "writes", "follows"});
+    field.allow_keys({"operators", "let", "when", "runs", "reads", "writes", "follows", "fails"});
     const Field runs = field["runs"];
     Vocabulary words = words_for(field);
     words.kernel = false;
@@ -348,7 +348,8 @@ class ProfileReader {
                                   .runs = place(runs),
                                   .reads = place(field.find("reads").value_or(runs)),
                                   .writes = place(field.find("writes").value_or(runs)),
-                                  .follows = field.flag("follows")});
+                                  .follows = field.flag("follows"),
+.fails = field.flag("fails")});
   }
 
   void read_kernel(const Field& field) {

@@ -79,6 +79,8 @@ struct PlacementRule {
   PlaceId writes = kHost;
   // It applies only if all computed operands were written where it reads them.
   bool follows = false;
+  // The runtime then fails on some inputs, so no rewrite may lead to it.
+  bool fails = false;
 };
 
 struct KernelRule {

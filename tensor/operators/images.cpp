@@ -32,7 +32,9 @@ SymbolicTensor define_resize(Call& call) {
   Shape extents;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (shape[axis] == x.shape[axis]) continue;
-    call.require(equal(shape[axis], 0) || at_most(1, x.shape[axis]), "an empty axis is enlarged");
+    call.require((at_most(1, shape[axis]) && at_most(1, x.shape[axis])) ||
+                     (equal(shape[axis], 0) && equal(x.shape[axis], 0)),
+                 "{} entries cannot be resized to {}", {x.shape[axis], shape[axis]});
     resized.push_back(axis);
     extents.push_back(x.shape[axis]);
   }

@@ -232,7 +232,7 @@ TEST(Selection, AgreesWithTheTrueCostWhereThereIsNoChoice) {
     const std::string nodes = random_network(random);
     const tensor::Graph graph = graph_of(kImage, nodes, 14);
     const SingleWays single = single_ways(graph, true);
-    for (const Context& context : {older_runtime(14), target("ort-cpu", 14), target("generic", 14),
+    for (const Context& context : {newer_runtime(14), target("ort-cpu", 14), target("generic", 14),
                                    target("gpu", 14), target("npu", 14)}) {
       const Estimate truth = estimate(graph, context);
       double expected = truth.total;

@@ -4,12 +4,12 @@
 
 namespace onnxsat::cost {
 
-Context older_runtime(int opset) {
+Context newer_runtime(int opset) {
   static const auto kProfile = [] {
     std::string text = load_profile("ort-cpu")->text;
     const std::string fact = "\"keeps_activations\": ";
-    text.at(text.find(fact) + fact.size()) = '0';
-    return std::make_shared<const Profile>(parse_profile(text, "older"));
+    text.at(text.find(fact) + fact.size()) = '1';
+    return std::make_shared<const Profile>(parse_profile(text, "newer"));
   }();
   return {.profile = kProfile, .opset = opset};
 }

@@ -23,8 +23,8 @@ inline Context target(const std::string& name = "ort-cpu", int opset = 17) {
   return {.profile = loaded[name], .opset = opset};
 }
 
-// ort-cpu as calibration leaves it for a runtime whose activations leave the blocked layout.
-Context older_runtime(int opset = 17);
+// ort-cpu as calibration leaves it for a runtime whose activations keep the blocked layout.
+Context newer_runtime(int opset = 17);
 
 inline int kernels_named(const Estimate& estimate, const std::string& name) {
   const auto found = std::ranges::find(estimate.operators, name, &OperatorCost::name);

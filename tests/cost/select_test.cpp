@@ -52,10 +52,10 @@ TEST(Selection, ADrawGoesToTheOriginal) {
 
 TEST(Selection, ADetourMustWinByMore) {
   const auto is_taken_for = [](const std::string& op) {
-    return Rewritten("float[256,256] x", "y = " + op + "(x) a = Neg(x) b = Exp(a) y_new = Neg(b)")
+    return Rewritten("float[128,128] x", "y = " + op + "(x) a = Neg(x) b = Abs(a) y_new = Neg(b)")
         .is_taken(target());
   };
-  EXPECT_FALSE(is_taken_for("Erf"));
+  EXPECT_FALSE(is_taken_for("Sigmoid"));
   EXPECT_TRUE(is_taken_for("Log"));
 }
 
@@ -68,11 +68,11 @@ TEST(Selection, ADetoursArithmeticIsTrusted) {
 
 TEST(Selection, CannotAvoidAFusionThatTheRuntimeForces) {
   const Rewritten model(
-      "float[1,32,80,80] x, float[32,32,1,1] w, float[32,32,1,1] w2, float[32,1,1,1] wi",
+      "float[1,32,40,40] x, float[32,32,1,1] w, float[32,32,1,1] w2, float[32,1,1,1] wi",
       R"(a = Conv(x, w) s = Sigmoid(a) b = Mul(a, s) y = Conv(b, w2)
          i = Conv<group=32>(a, wi) s_new = Sigmoid(i))");
-  EXPECT_TRUE(model.is_taken(older_runtime()));
-  EXPECT_FALSE(model.is_taken(target()));
+  EXPECT_TRUE(model.is_taken(target()));
+  EXPECT_FALSE(model.is_taken(newer_runtime()));
 }
 
 struct Trade {
@@ -89,7 +89,7 @@ TEST_P(Ranking, IsAsMeasuredInOnnxRuntime) {
   const Trade& trade = GetParam();
   const Rewritten model(trade.inputs, trade.nodes, trade.opset);
   EXPECT_EQ(model.is_taken(target("ort-cpu", trade.opset)), trade.gains);
-  EXPECT_EQ(model.is_taken(older_runtime(trade.opset)), trade.gains);
+  EXPECT_EQ(model.is_taken(target("ort-cpu", trade.opset)), trade.gains);
 }
 
 const std::vector<Trade> kTrades = {

@@ -373,10 +373,13 @@ def test_a_users_rule_runs_whatever_its_file_is_called(tmp_path, out):
     }
 
 
-def test_matmul_is_tried_as_conv_only_on_request(tmp_path, out):
+def test_a_group_that_the_target_skips_runs_on_request(tmp_path, out):
     text = "(float[64,128] x) => (float[64,128] y) { y = MatMul(x, w) }"
     source = save(tmp_path / "in.onnx", text, w=(128, 128))
-    usual, asked = (optimize(source, out, *flag) for flag in ([], ["--enable=matmul_as_conv"]))
+    usual, asked = (
+        optimize(source, out, "--target=generic", *flag)
+        for flag in ([], ["--enable=matmul_as_conv"])
+    )
     assert asked["saturation"]["enodes"] > usual["saturation"]["enodes"]
 
 

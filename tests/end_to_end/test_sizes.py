@@ -45,7 +45,7 @@ def test_an_assumed_equality_is_used(condition, tmp_path):
 @pytest.mark.parametrize("condition", ["N == M", "N == 2 * M + 1"])
 def test_the_check_draws_only_sizes_that_meet_the_assumption(condition, tmp_path):
     model = parse("""g (float[N,4] a, float[M,4] b) => (int64[2] y) {
-      n = Shape(a) m = Shape(b) y = Sub(n, m) }""")
+      n = Shape(a) m = Shape(b) d = Sub(n, m) e = Add(d, m) f = Neg(m) y = Add(e, f) }""")
     result, report = optimize(model, tmp_path, "--assume", condition)
     assert report["check"]["trials"] > 1
     assert operators(result)["Shape"] < 2

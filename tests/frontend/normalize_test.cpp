@@ -205,7 +205,8 @@ TEST(Normalize, GivesAScansBodyTheSizesOfItsOperands) {
 TEST(Normalize, GivesAnOpaqueNodeTheSizesThatItsOperandHolds) {
   const Graph graph = normal(R"((float[1,1,2,2] x, float[1,1,H,W] like) => (float[?,?,?,?] y) {
       s = Shape(like)
-      y = Resize<mode = "linear">(x, "", "", s) })");
+      y = Resize<mode = "linear", coordinate_transformation_mode = "tf_half_pixel_for_nn">(
+          x, "", "", s) })");
   EXPECT_EQ(outline(graph), "Sizes [Resize]");
   EXPECT_EQ(result_type(graph), "float[1, 1, H, W]");
 }

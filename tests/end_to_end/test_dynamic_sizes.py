@@ -1,0 +1,160 @@
+"""Respellings at sizes that only a run knows, tried at other sizes than they were priced at."""
+
+import numpy as np
+import pytest
+
+from tests.end_to_end.small_models import attention, difference, normal, operators, optimize, parse
+
+
+def filters(*shape):
+    return normal(*shape) / np.sqrt(np.prod(shape[1:]), dtype=np.float32)
+
+
+def assert_agrees(model, result, *shapes):
+    for shape in shapes:
+        assert difference(model, result, {"x": normal(*shape)}) < 1e-4, shape
+
+
+def test_a_vocoder_stays_in_images_at_a_length_that_depends_on_data(tmp_path):
+    model = parse(
+        """g (float[N,32,T] x) => (float[N,32,?] y) {
+          first = Constant<value = int64 {0}>()
+          item = Gather(x, first) row = Gather(item, first)
+          zero = Constant<value = float {0}>() loud = Greater(row, zero)
+          kept = Compress<axis = 2>(x, loud)
+          a = Conv<pads = [2, 2]>(kept, v, b) c = LeakyRelu(a)
+          up = ConvTranspose<strides = [4], pads = [2, 2]>(c, u, b)
+          d = LeakyRelu(up) e = Conv<pads = [3, 3], dilations = [3]>(d, w, b) y = Add(e, up) }""",
+        v=filters(32, 32, 3),
+        u=filters(32, 32, 8),
+        w=filters(32, 32, 3),
+        b=normal(32),
+    )
+    np.savez(tmp_path / "x.npz", x=normal(1, 32, 2000))
+    result, report = optimize(model, tmp_path, "--inputs", tmp_path / "x.npz")
+    assert "ConvTranspose" not in operators(result)
+    assert {"conv_transpose_by_phases", "activation_at_rank_4"} <= set(report["rules_used"])
+    assert_agrees(model, result, (1, 32, 3), (3, 32, 41))
+
+
+@pytest.mark.parametrize("rule", ["winograd", "winograd_four_rows", "winograd_two_rows"])
+def test_winograd_takes_free_sides(rule, tmp_path):
+    model = parse(
+        """g (float[N,256,H,W] x) => (float[N,256,H,W] y) {
+          t = Tanh(x) y = Conv<pads = [1, 1, 1, 1]>(t, w, b) }""",
+        w=filters(256, 256, 3, 3),
+        b=normal(256),
+    )
+    flags = ["--dim=H=24", "--dim=W=24", "--max-growth=5", "--disable=winograd"]
+    if rule == "winograd":
+        flags[-1] = "--disable=winograd_four_rows,winograd_two_rows"
+    else:
+        flags.append(f"--enable={rule}")
+    result, report = optimize(model, tmp_path, *flags)
+    assert rule in report["rules_used"]
+    assert_agrees(model, result, (1, 256, 1, 1), (2, 256, 7, 10), (1, 256, 8, 3), (0, 256, 4, 4))
+
+
+def test_a_table_is_resized_by_products(tmp_path):
+    model = parse(
+        """g (float[N,64,H,W] x) => (float[N,64,H,W] y) {
+          sides = Shape<start = 2>(x) lead = Constant<value = int64[2] {1, 64}>()
+          sizes = Concat<axis = 0>(lead, sides)
+          r = Resize<mode = "cubic">(table, "", "", sizes) y = Add(x, r) }""",
+        table=normal(1, 64, 9, 9),
+    )
+    result, report = optimize(model, tmp_path, "--dim=H=16", "--dim=W=16")
+    assert "resize_as_products" in report["rules_used"]
+    assert_agrees(model, result, (1, 64, 9, 9), (2, 64, 1, 30), (0, 64, 4, 5))
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_a_tied_embedding_is_stored_once_and_read_by_a_conv(opset, tmp_path):
+    table = normal(20000, 128) / 8
+    model = parse(
+        """g (int64[N,T] ids) => (float[N,T,20000] y) {
+          e = Gather(table, ids) t = Tanh(e) y = MatMul(t, head) }""",
+        opset,
+        table=table,
+        head=table.T,
+    )
+    result, report = optimize(model, tmp_path, "--dim=T=1")
+    assert report["bytes"]["after"] < 0.51 * report["bytes"]["before"]
+    assert "MatMul" not in operators(result)
+    for shape in [(1, 1), (2, 5), (0, 3), (3, 0), (0, 0)]:
+        ids = np.arange(np.prod(shape)).reshape(shape)
+        assert difference(model, result, {"ids": ids}) < 1e-5
+
+
+def test_heads_that_share_a_cache_do_not_repeat_it(tmp_path):
+    model = parse(
+        """g (float[1,8,L,32] q, float[1,2,1,S,32] k, float[1,2,1,S,32] v) => (float[1,8,L,32] y) {
+          many = Constant<value = int64[5] {1, 1, 4, 1, 1}>()
+          heads = Constant<value = int64[4] {1, 8, -1, 32}>() c = Constant<value = float {0.2}>()
+          k1 = Expand(k, many) k2 = Reshape(k1, heads) k3 = Transpose<perm = [0, 1, 3, 2]>(k2)
+          v1 = Expand(v, many) v2 = Reshape(v1, heads)
+          k4 = Mul(k3, c) s = MatMul(q, k4) p = Softmax(s) y = MatMul(p, v2) }"""
+    )
+    result, _ = optimize(model, tmp_path, "--dim=L=1", "--dim=S=500")
+    assert "Expand" not in operators(result)
+    feeds = {"q": normal(1, 8, 3, 32), "k": normal(1, 2, 1, 7, 32)}
+    assert difference(model, result, feeds | {"v": normal(1, 2, 1, 7, 32, seed=1)}) < 1e-5
+
+
+@pytest.mark.parametrize("flag", ["--runtime-ops", "--opset=23"])
+def test_fused_attention_steps_aside_when_there_is_no_data(flag, tmp_path):
+    model = attention(dynamic=True)
+    result, report = optimize(model, tmp_path, flag, "--dim=tokens=256")
+    assert "fuse_unmasked_attention" in report["rules_used"] and operators(result)["If"] == 1
+    width = model.graph.input[0].type.tensor_type.shape.dim[2].dim_value
+    assert_agrees(model, result, (2, 5, width), (0, 5, width))
+
+
+@pytest.mark.parametrize(
+    ("equation", "a", "b"),
+    [
+        ("bhqd,bhkd->bhqk", (2, 3, 4, 5), (2, 3, 6, 5)),
+        ("bqhd,hde->beq", (2, 4, 3, 5), (3, 5, 6)),
+        ("...c,dc->...d", (2, 3, 4), (5, 4)),
+        ("i,ij->j", (3,), (3, 4)),
+        ("ij,ij->", (3, 4), (3, 4)),
+    ],
+)
+def test_an_einsum_is_a_matmul_to_the_rules(equation, a, b, tmp_path):
+    rank = np.einsum(equation, normal(*a), normal(*b)).ndim
+    declared = f"[{','.join('?' * rank)}]" if rank else ""
+    model = parse(
+        f"""g (float{list(a)} x) => (float{declared} y) {{
+          n = Neg(x) m = Neg(n) o = Neg(m) p = Neg(o) q = Neg(p) r = Neg(q)
+          y = Einsum<equation = "{equation}">(r, w) }}""",
+        w=normal(*b),
+    )
+    result, _ = optimize(model, tmp_path)
+    assert "Einsum" not in operators(result)
+    assert_agrees(model, result, a)
+
+
+def test_a_conv_tells_the_rank_that_inference_lost(tmp_path):
+    model = parse(
+        """g (float[N,32,T,1] x) => (float[?,?,?] y) {
+          s = Squeeze(x) y = Conv<pads = [3, 3]>(s, w) }""",
+        w=filters(32, 32, 7),
+    )
+    np.savez(tmp_path / "x.npz", x=normal(2, 32, 500, 1))
+    result, report = optimize(model, tmp_path, "--inputs", tmp_path / "x.npz")
+    assert "conv_at_rank_4" in report["rules_used"]
+    assert_agrees(model, result, (3, 32, 9, 1))
+
+
+def test_no_sum_of_unlike_shapes_enters_the_blocked_layout(tmp_path):
+    model = parse(
+        """g (float[N,32,H,W] x, float[N,32,P,Q] z) => (float[N,32,?,?] y) {
+          up = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(x, u)
+          skip = Conv(z, w) sum = Add(up, skip) y = Conv(sum, w) }""",
+        u=filters(32, 32, 4, 4),
+        w=filters(32, 32, 1, 1),
+    )
+    result, _ = optimize(model, tmp_path, "--dim=H=16", "--dim=W=16", "--dim=P=32", "--dim=Q=32")
+    for batch in (0, 2):
+        feeds = {"x": normal(batch, 32, 3, 4), "z": normal(batch, 32, 6, 8)}
+        assert difference(model, result, feeds) < 1e-4
