@@ -18,7 +18,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from bench.cost_accuracy import modelled_microseconds
 from bench.judge import require
-from bench.paired import TOLERANCE, Method, compare
+from bench.paired import Method, compare
 from bench.program import ROOT
 from bench.report import Table
 
@@ -67,7 +67,7 @@ def ratios(case: tuple[str, int, int], target: str, method: Method) -> tuple[flo
             modelled_microseconds(model, target, "--threads", str(method.threads))
             for model in (apart, merged)
         )
-    require(timing.error <= TOLERANCE, f"the outputs differ by {timing.error:.1e}")
+    require(timing.error <= Method.tolerance, f"the outputs differ by {timing.error:.1e}")
     return after / before, timing.ratio
 
 

@@ -1,7 +1,9 @@
 """The latency of each optimizer's result in ONNX Runtime, as a fraction of the original's.
 
-Writes latency.md and, where matplotlib is installed, latency.svg. Exits with 1 if a result of
-onnxsat's is invalid, has another interface or computes something else.
+Without --corpus and --only, it measures the published models and then the corpus. For the corpus
+it writes latency.md and, where matplotlib is installed, latency.svg; for the published models,
+published.md and published.svg. Exits with 1 if a result of onnxsat's is invalid, has another
+interface or computes something else.
 """
 
 import argparse
@@ -19,12 +21,14 @@ from bench import tools
 from bench.corpus import selection
 from bench.inference import inputs_path, load_feeds
 from bench.judge import Failure, check_interface, load_valid, one_line, require
-from bench.paired import TOLERANCE, Comparison, Method, compare
+from bench.paired import Comparison, Method, compare
 from bench.program import ROOT
 from bench.report import Table
 from bench.tools import OURS
 
 NOISE = 0.03
+# Trained models amplify rounding more than seeded ones do.
+TRAINED_TOLERANCE = 5e-4
 
 Ratios = dict[str, dict[str, float]]
 
@@ -44,7 +48,7 @@ def time_result(tool: str, model: Path, flags: list[str], method: Method) -> Com
                 method, seconds=4 * method.seconds, rounds=2 * method.rounds
             )
             timing = compare(model, result, feeds, longer)
-    require(timing.error <= TOLERANCE, f"the outputs differ by {timing.error:.1e}")
+    require(timing.error <= method.tolerance, f"the outputs differ by {timing.error:.1e}")
     return timing
 
 
@@ -88,17 +92,10 @@ def save_chart(ratios: Ratios, path: Path) -> None:
     draw(ratios, path)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    selection.add_arguments(parser)
-    tools.add_arguments(parser, ["onnxslim", "onnxsim", "onnxscript"])
-    Method.add_arguments(parser)
-    parser.add_argument("--out", type=Path, default=ROOT / "build" / "results", metavar="FOLDER")
-    args = parser.parse_args()
-    method, flags = Method.from_arguments(args), shlex.split(args.flags)
+def measure_set(models: list[Path], name: str, method: Method, args: argparse.Namespace) -> bool:
+    """Write NAME.md and NAME.svg, and say whether all of onnxsat's results were right."""
+    flags = shlex.split(args.flags)
     versions = tools.versions(["onnxruntime", *args.peers])
-    models = selection.chosen_models(args)
-
     ratios: Ratios = {tool: {} for tool in (OURS, *args.peers)}
     table = Table(
         f"Latency as a fraction of the original's; threads: {method.threads}; "
@@ -112,10 +109,25 @@ def main() -> int:
     table.add_row(["**geometric mean**", "", *means])
 
     args.out.mkdir(parents=True, exist_ok=True)
-    table.save(args.out / "latency.md")
-    save_chart(ratios, args.out / "latency.svg")
+    table.save(args.out / f"{name}.md")
+    save_chart(ratios, args.out / f"{name}.svg")
     print(f"\n{headline(ratios, models)}")
-    return 0 if len(ratios[OURS]) == len(models) else 1
+    return len(ratios[OURS]) == len(models)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    selection.add_arguments(parser)
+    tools.add_arguments(parser, ["onnxslim", "onnxsim", "onnxscript"])
+    Method.add_arguments(parser)
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "results", metavar="FOLDER")
+    args = parser.parse_args()
+    method, right = Method.from_arguments(args), True
+    if not args.corpus and not args.only:
+        trained = dataclasses.replace(method, tolerance=max(method.tolerance, TRAINED_TOLERANCE))
+        right &= measure_set(selection.published_models(), "published", trained, args)
+    right &= measure_set(selection.chosen_models(args), "latency", method, args)
+    return 0 if right else 1
 
 
 if __name__ == "__main__":

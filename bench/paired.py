@@ -18,7 +18,6 @@ from bench.inference import LEVELS, Array, Feeds, Session, load_feeds, worst_err
 
 MIN_SAMPLE_SECONDS = 0.002
 MIN_PAIRS_PER_ROUND = 4
-TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,7 @@ class Method:
     threads: int = 1
     seconds: float = 4.0
     rounds: int = 8
+    tolerance: float = 1e-4
 
     @staticmethod
     def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +36,16 @@ class Method:
         add("--threads", type=int, default=default.threads, help="above 1, times the wall clock")
         add("--seconds", type=float, default=default.seconds, help="time spent on each pair")
         add("--rounds", type=int, default=default.rounds, help="how often sessions are rebuilt")
+        add(
+            "--tolerance",
+            type=float,
+            default=default.tolerance,
+            help="of an output's largest value",
+        )
 
     @staticmethod
     def from_arguments(args: argparse.Namespace) -> "Method":
-        return Method(args.level, args.threads, args.seconds, args.rounds)
+        return Method(args.level, args.threads, args.seconds, args.rounds, args.tolerance)
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ def main() -> int:
     found = compare(args.a, args.b, load_feeds(args.inputs), Method.from_arguments(args))
     print(f"A {found.a_ms:.4g} ms, B {found.b_ms:.4g} ms, outputs differ by {found.error:.1e}")
     print(f"paired: {found.ratio:.3f} of A's latency (rounds {found.low:.3f} to {found.high:.3f})")
-    return 0 if found.error <= TOLERANCE else 1
+    return 0 if found.error <= args.tolerance else 1
 
 
 if __name__ == "__main__":

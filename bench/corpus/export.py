@@ -63,9 +63,10 @@ def export(
     call: Callable[..., Any] = lambda model, x: model(x),
     *,
     dynamic: Mapping[int, str] | None = None,
+    axes: Mapping[str, Mapping[int, str]] | None = None,
     dynamo: bool = False,
 ) -> Feeds:
-    """Export `model`; `dynamic` names the symbolic axes, which all inputs share."""
+    """Export `model`; `dynamic` names symbolic axes that all inputs share, `axes` each input's."""
     with torch.no_grad():
         torch.onnx.export(
             Adapter(model, call).eval(),
@@ -73,7 +74,7 @@ def export(
             path,
             input_names=list(feeds),
             output_names=list(outputs),
-            dynamic_axes={name: dict(dynamic) for name in feeds} if dynamic else None,
+            dynamic_axes={name: dict(dynamic) for name in feeds} if dynamic else axes,
             opset_version=DYNAMO_OPSET if dynamo else TORCHSCRIPT_OPSET,
             dynamo=dynamo,
             external_data=False,

@@ -9,6 +9,7 @@ from bench.inference import inputs_path
 from bench.program import ROOT
 
 DEFAULT_FOLDER = ROOT / "build" / "corpus"
+PUBLISHED_FOLDER = ROOT / "build" / "published"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,14 +22,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="default: all")
 
 
+def build(module: str, *arguments: str) -> None:
+    # A child process, so that PyTorch's threads and memory stay out of the measurements.
+    command = [sys.executable, "-m", f"bench.{module}", *arguments]
+    if subprocess.run(command, stdout=sys.stderr, cwd=ROOT).returncode != 0:
+        sys.exit(f"./dev bench {module} failed")
+
+
 def chosen_models(args: argparse.Namespace) -> list[Path]:
-    folder: Path = args.corpus or DEFAULT_FOLDER
     if args.corpus is None:
-        # A child process, so that PyTorch's threads and memory stay out of the measurements.
-        build = [sys.executable, "-m", "bench.corpus", *args.only]
-        if subprocess.run(build, stdout=sys.stderr, cwd=ROOT).returncode != 0:
-            sys.exit("the corpus could not be built")
-    models = [folder / f"{name}.onnx" for name in args.only] or sorted(folder.glob("*.onnx"))
+        build("corpus", *args.only)
+    return models_in(args.corpus or DEFAULT_FOLDER, args.only)
+
+
+def published_models() -> list[Path]:
+    build("published")
+    return models_in(PUBLISHED_FOLDER, [])
+
+
+def models_in(folder: Path, names: list[str]) -> list[Path]:
+    models = [folder / f"{name}.onnx" for name in names] or sorted(folder.glob("*.onnx"))
     if not models:
         sys.exit(f"{folder}: no .onnx files")
     for file in (*models, *map(inputs_path, models)):

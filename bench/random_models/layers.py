@@ -26,7 +26,7 @@ def spread(b: Builder, x: Tensor, filters: int) -> Tensor:
     kernel, pad = stride * b.choose([1, 2, 2]), b.integer(0, stride // 2 - 1)
     weights = b.weight(x.dtype, [x.size(1), filters, *[kernel] * axes], x.size(1))
     shape: list[Dim] = [x.shape[0], filters, *(b.unknown_dim() for _ in range(axes))]
-    attributes = {"strides": [stride] * axes, "pads": [pad] * 2 * axes}
+    attributes: dict[str, Any] = {"strides": [stride] * axes, "pads": [pad] * 2 * axes}
     return b.op(
         "ConvTranspose", x, weights, b.weight(x.dtype, [filters]), shape=shape, **attributes
     )

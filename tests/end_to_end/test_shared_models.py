@@ -7,7 +7,7 @@ import pytest
 
 from bench.inference import Session, inputs_path, load_feeds, worst_error
 from bench.judge import check_interface, load_valid
-from bench.paired import TOLERANCE
+from bench.paired import Method
 from bench.program import SHARED, onnxsat
 
 MODELS = sorted(SHARED.glob("models/*.onnx"))
@@ -27,7 +27,7 @@ def test_the_result_is_checked_equal_and_no_dearer(model, real_inputs, tmp_path)
     assert report["cost"]["after"] <= report["cost"]["before"]
     check_interface(onnx.load(model), load_valid(result))
     feeds = load_feeds(inputs_path(model))
-    assert worst_error(Session(model).run(feeds), Session(result).run(feeds)) <= TOLERANCE
+    assert worst_error(Session(model).run(feeds), Session(result).run(feeds)) <= Method.tolerance
 
 
 def test_two_runs_give_the_same_bytes(model, tmp_path):

@@ -1,0 +1,1 @@
+"""Trained models as people publish and export them: with dynamic axes, and real inputs."""
