@@ -91,7 +91,8 @@ class Cost : public Command {
       cost::Context further = context;
       further.sizes = optimizer::typical_run(model, {.inputs = sample}).sizes;
       const double total = optimizer::figures_of(model, further, sample).estimate.total;
-      console.print(fmt::format("with --inputs number {}: {}\n", position + 2, microseconds(total)));
+      console.print(
+          fmt::format("with --inputs number {}: {}\n", position + 2, microseconds(total)));
       result["further_costs"].push_back(total);
     }
     console.write_json(result);

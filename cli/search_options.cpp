@@ -22,7 +22,7 @@ void SearchOptions::declare(Parser& parser) {
   parser.count("--opset", 1, opset_, "Write this opset, and use its operators");
   parser.flag("--runtime-ops", runtime_ops_, "Allow ONNX Runtime's own operators too");
   parser.texts("--input-shape", "NAME:batch,3,224,224", input_shapes_,
- "Fix an input's sizes; a name or -1 keeps an axis dynamic");
+               "Fix an input's sizes; a name or -1 keeps an axis dynamic");
   parser.texts("--assume", "CONDITION", assumptions_,
                "A fact about sizes, as 'batch >= 1'; a name alone makes its axes equal");
   parser.texts("--outputs", "NAME,...", outputs_,
@@ -52,7 +52,8 @@ tensor::Model SearchOptions::read(const std::string& path) const {
     std::vector<std::int64_t> sizes;
     for (const std::string& size : split_at_commas({listed})) {
       const bool is_name =
-          !size.empty() && (std::isalpha(static_cast<unsigned char>(size[0])) != 0 || size[0] == '_');
+          !size.empty() &&
+          (std::isalpha(static_cast<unsigned char>(size[0])) != 0 || size[0] == '_');
       sizes.push_back(is_name || size == "-1"
                           ? -1
                           : parse_size(size, "--input-shape", shape, "NAME:batch,3,224,224"));

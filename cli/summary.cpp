@@ -157,8 +157,8 @@ std::string summary_text(const Optimization& optimization) {
     rows.push_back(
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
-  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(after) + placement_line(after) +
-         rules_line(optimization) + search_line(optimization.search()) +
+  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(after) +
+         placement_line(after) + rules_line(optimization) + search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
 

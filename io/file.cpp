@@ -20,7 +20,6 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
-#include <mutex>
 #include <memory>
 #include <mutex>
 #include <utility>

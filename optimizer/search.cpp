@@ -64,7 +64,8 @@ Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& 
       byte_budget_(constant_bytes(graph_) + spare_bytes),
       egraph_(graph_, runtime::plan_folding(graph_, spare_bytes / 2),
               options.record ? egraph::Recording::kOn : egraph::Recording::kOff,
-              {std::move(surroundings), cost::thresholds_of(*options.context.profile), options.context.sizes}),
+              {std::move(surroundings), cost::thresholds_of(*options.context.profile),
+               options.context.sizes}),
       saturator_(egraph_, options.rules, options.oracle),
       node_limit_(options.limits.nodes.value_or(
           kBaseNodes + kNodesPerNode * static_cast<std::int64_t>(egraph_.engine().node_count()))) {}

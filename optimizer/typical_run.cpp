@@ -55,7 +55,8 @@ TypicalRun typical_run(const tensor::Model& model, const verify::InputHints& hin
   if (!hints.inputs.empty() && typical.guessed.empty()) return run;
 
   SizesByName given = typical.sizes;
-  std::erase_if(given, [&](const auto& size) { return std::ranges::contains(typical.guessed, size.first); });
+  std::erase_if(
+      given, [&](const auto& size) { return std::ranges::contains(typical.guessed, size.first); });
   const tensor::Graph normal = frontend::normalize(model);
   const bool will_run = may_run && cost::has_sizes_to_observe(normal);
   refit_guesses(normal, will_run, given, run.sizes);

@@ -252,7 +252,8 @@ Price Pricer::price(const ConversionRule& conversion, std::uint32_t value) const
   add_usage(conversion.time, {*workload_, model_facts(*workload_), {&subject, 1}}, price.usage);
   price.time = time_of(price.usage);
   if (const double bytes = subject.tensor->bytes; price.time > 0)
-    price.time = std::max(price.time, memory_floor(profile_->device_of(conversion.to), bytes, bytes));
+    price.time =
+        std::max(price.time, memory_floor(profile_->device_of(conversion.to), bytes, bytes));
   price.time = rounded(on_threads(price.time, conversion.to));
   return price;
 }

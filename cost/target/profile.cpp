@@ -293,7 +293,7 @@ class ProfileReader {
                         .bytes_per_microsecond = field["gigabytes_per_second"].positive() * 1e3,
                         .thread_gain = field.number("thread_gain", 0),
                         .thread_grain = std::max(field.number("thread_grain", 1), 1e-3),
-.cache_bytes = field.number("cache_bytes", 0)};
+                        .cache_bytes = field.number("cache_bytes", 0)};
     add_place(field["name"], "plain");
     for (const Field& layout : field.list("layouts")) add_place(layout, layout.text());
     profile_.devices.push_back(device);
@@ -349,7 +349,7 @@ class ProfileReader {
                                   .reads = place(field.find("reads").value_or(runs)),
                                   .writes = place(field.find("writes").value_or(runs)),
                                   .follows = field.flag("follows"),
-.fails = field.flag("fails")});
+                                  .fails = field.flag("fails")});
   }
 
   void read_kernel(const Field& field) {

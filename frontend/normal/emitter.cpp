@@ -298,8 +298,8 @@ ValueId Emitter::number(Term term, bool scalar) {
 Term Emitter::positions(Term count, std::int64_t later_axes) {
   const Term symbol = tensor::dimension(fmt::format("#below {} {}", count.hash(), later_axes));
   if (!positions_.insert(symbol).second) return symbol;
-  ValueId made = add("Range", {number(0, true), number(count, true), number(1, true)}, {},
-                     ElementType::int64);
+  ValueId made =
+      add("Range", {number(0, true), number(count, true), number(1, true)}, {}, ElementType::int64);
   if (later_axes > 0) {
     Terms column(static_cast<std::size_t>(later_axes) + 1, 1);
     column[0] = -1;

@@ -88,7 +88,8 @@ class Emitter {
   std::array<std::unordered_map<tensor::Term, tensor::ValueId>, 2> numbers_;
   std::map<tensor::Terms, tensor::ValueId, TermsOrder> lists_;
   std::unordered_set<tensor::Term> positions_;
-  // By symbol: an operand's size that is a multiple of it and a number, for want of a better source.
+  // By symbol: an operand's size that is a multiple of it and a number, for want of a better
+  // source.
   std::unordered_map<tensor::Term, tensor::Term> multiples_;
 };
 

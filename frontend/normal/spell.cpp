@@ -35,7 +35,7 @@ struct LateAttribute {
   int opset;
 };
 constexpr std::array<LateAttribute, 5> kLateAttributes{{{"DepthToSpace", "mode", 11},
-{"MaxPool", "ceil_mode", 10},
+                                                        {"MaxPool", "ceil_mode", 10},
                                                         {"MaxPool", "dilations", 10},
                                                         {"AveragePool", "ceil_mode", 10},
                                                         {"AveragePool", "dilations", 19}}};

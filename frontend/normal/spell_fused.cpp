@@ -66,7 +66,8 @@ tensor::Body branch_of(const Emitter& out, const Ids& captured, Node only) {
   return std::make_shared<const tensor::Graph>(std::move(body));
 }
 
-// The kernel that was last written refuses a 0 among `sizes`. There the result is zeros, if anything.
+// The kernel that was last written refuses a 0 among `sizes`. There the result is zeros, if
+// anything.
 void skip_when_empty(Emitter& out, const Shape& sizes, const Shape& result) {
   Term has_data = tensor::truth(true);
   for (const Term size : sizes) has_data = has_data && at_most(1, size);

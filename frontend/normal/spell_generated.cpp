@@ -74,7 +74,8 @@ void table(Emitter& out, const Node& node) {
     value = substitute(value, index, out.positions(shape[axis], std::ssize(shape) - 1 - axis));
   }
   ValueId made = out.number(value, false);
-  if (!spans_all_axes) made = out.add("Expand", {made, out.list(shape)}, {}, out.graph[made].type.element);
+  if (!spans_all_axes)
+    made = out.add("Expand", {made, out.list(shape)}, {}, out.graph[made].type.element);
   finish_generated(out, node, made);
 }
 

@@ -12,6 +12,7 @@
 #include <unordered_set>
 
 #include "frontend/proto/messages.h"
+#include "frontend/proto/summands.h"
 #include "frontend/schema.h"
 #include "io/error.h"
 #include "io/wording.h"
@@ -238,7 +239,7 @@ class GraphWriter {
   }
 
   void write_nodes(onnx::GraphProto& message) {
-    find_summed_images();
+    summands_ = summands_to_declare(graph_);
     Names node_names;
     std::vector<bool> granted;
     granted.reserve(graph_.nodes.size());
@@ -334,25 +335,10 @@ class GraphWriter {
     return shape;
   }
 
-  // ONNX Runtime adds two images in its blocked layout directly only if it can see that their sizes
-  // are equal. Its other way fails on an empty batch.
-  void find_summed_images() {
-    for (const tensor::Node& node : graph_.nodes) {
-      if (!node.op.is_opaque("Add") && !node.op.is_opaque("Sum")) continue;
-      if (node.inputs.empty() || std::ranges::contains(node.inputs, kAbsent)) continue;
-      const tensor::TensorType& type = graph_[node.inputs[0]].type;
-      const auto is_alike = [&](ValueId id) { return graph_[id].type == type && !graph_[id].data; };
-      const bool is_image = type.element == tensor::ElementType::float32 && type.shape &&
-                            type.shape->size() == 4 && (*type.shape)[1].as_integer();
-      if (is_image && !static_bytes(type) && std::ranges::all_of(node.inputs, is_alike))
-        summed_images_.insert_range(node.inputs);
-    }
-  }
-
-  // Equal sizes get equal names. Empty for any other value.
+  // Equal sizes get equal names. Empty for a value whose sizes no runtime needs.
   onnx::TensorShapeProto name_summed_sizes(ValueId id) {
     onnx::TensorShapeProto shape;
-    if (!summed_images_.contains(id)) return shape;
+    if (!summands_.contains(id)) return shape;
     for (const tensor::Term size : graph_[id].type.shape.value()) {
       if (const auto number = size.as_integer()) {
         shape.add_dim()->set_dim_value(*number);
@@ -401,7 +387,7 @@ class GraphWriter {
   ModelWriter& model_;
   const Graph& graph_;
   bool is_body_;
-  std::unordered_set<ValueId> summed_images_;
+  std::unordered_set<ValueId> summands_;
   Names scope_;
   std::vector<Role> roles_;
   std::vector<std::string> names_;

@@ -171,8 +171,8 @@ std::string orders_section(const Comparison& comparison, std::span<const Contend
   const std::string measured = measured_verdict(contenders);
   std::string body = spread_chart(comparison);
   body += fmt::format(R"(<p><b>{}</b><br><span class="faint">Best order ({}):</span> {}</p>)",
-                      text(measured.empty() ? comparison.verdict() : measured), to_string(comparison.best().policy),
-                      code(to_string(comparison.best())));
+                      text(measured.empty() ? comparison.verdict() : measured),
+                      to_string(comparison.best().policy), code(to_string(comparison.best())));
   if (comparison.saturation_wins()) body += "<p>" + text(comparison.difference()) + "</p>";
   body += contenders_table(contenders, comparison.original_cost());
   if (const std::vector<Region> further = comparison.further(); !further.empty())

@@ -35,7 +35,9 @@ bool rounds_alike(const Variant& left, const tensor::Graph& right) {
     for (const tensor::ValueId input : node.inputs)
       count = std::max(count, roundings[index_of(input)]);
     if (!traits_of(node.op).rounds() || !is_float(right[node.outputs[0]].type.element)) continue;
-    if (++count > 1 || !std::ranges::contains(rounding, kind_of(node.op.definition, index_of(node.outputs[0])))) return false;
+    if (++count > 1 ||
+        !std::ranges::contains(rounding, kind_of(node.op.definition, index_of(node.outputs[0]))))
+      return false;
   }
   return true;
 }

@@ -124,7 +124,8 @@ void TensorEGraph::collect_size_facts() {
   std::unordered_set<Term> seen;
   const auto is_static = [&](ValueId id) { return static_bytes(source_[id].type).has_value(); };
   for (const Node& node : source_.nodes) {
-    if (node.op.definition == nullptr || std::ranges::all_of(node.inputs, is_static)) continue;
+    if (node.op.definition == nullptr) continue;
+    if (std::ranges::all_of(node.inputs, is_static) && sizes_needed(node.op).empty()) continue;
     for (const Condition& condition : meaning(node.op, source_.types_of(node.inputs)).conditions) {
       if (!condition.holds.is_false() && seen.insert(condition.holds).second)
         size_facts_.push_back(condition.holds);

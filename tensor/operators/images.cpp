@@ -45,8 +45,9 @@ SymbolicTensor define_resize(Call& call) {
               for (std::size_t i = 0; i < resized.size(); ++i) {
                 const int axis = resized[i];
                 source[axis] = k[i];
-                weight = weight * apply(kResampling, Sort::real,
-                                        joined(method, {extents[i], shape[axis], k[i], index[axis]}));
+                weight =
+                    weight * apply(kResampling, Sort::real,
+                                   joined(method, {extents[i], shape[axis], k[i], index[axis]}));
               }
               return weight * x(source);
             });

@@ -151,9 +151,8 @@ SymbolicTensor define_group_normalization(Call& call) {
   call.require(equal(width * groups, x.shape[1]), "{} channels do not make {} groups",
                {x.shape[1], groups});
   const SymbolicTensor grouped(
-      x.element, joined({x.shape[0], groups, width}, part(x.shape, 2)), [x, width](const Index& i) {
-        return x(joined({i[0], i[1] * width + i[2]}, part(i, 3)));
-      });
+      x.element, joined({x.shape[0], groups, width}, part(x.shape, 2)),
+      [x, width](const Index& i) { return x(joined({i[0], i[1] * width + i[2]}, part(i, 3))); });
   return {x.element, x.shape, [=, epsilon = call.op.term("epsilon")](const Index& index) {
             const Index place = {index[0], floor_div_nonzero(index[1], width),
                                  modulo_nonzero(index[1], width)};

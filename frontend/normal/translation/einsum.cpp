@@ -27,9 +27,8 @@ Integers in_a_row(std::initializer_list<Integers> runs) {
 
 // Those of `labels` that are, or are not, among `others`.
 Integers among(Integers labels, const Integers& others, bool wanted = true) {
-  std::erase_if(labels, [&](std::int64_t label) {
-    return std::ranges::contains(others, label) != wanted;
-  });
+  std::erase_if(labels,
+                [&](std::int64_t label) { return std::ranges::contains(others, label) != wanted; });
   return labels;
 }
 
@@ -59,7 +58,8 @@ std::vector<Integers> einsum_labels(const Source& node) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const std::size_t end = std::min(equation.find(',', start), arrow);
     require(start <= end);
-    labels.push_back(labels_of_term(equation.substr(start, end - start), std::ssize(node.shape(i))));
+    labels.push_back(
+        labels_of_term(equation.substr(start, end - start), std::ssize(node.shape(i))));
     for (const std::int64_t label : labels.back()) unnamed = std::max(unnamed, -label);
     start = end + 1;
   }
@@ -106,8 +106,9 @@ Results einsum(Source& node) {
   // Against a plain matrix, the rows keep their axes.
   const Shape a_shape =
       batch.empty() && !rows.empty() ? shape_for(rows, {inner}) : shape_for(batch, {rows, inner});
-  const ValueId product = node.add("MatMul", {in_shape(node, a, a_shape),
-                                              in_shape(node, b, shape_for(batch, {inner, columns}))});
+  const ValueId product =
+      node.add("MatMul",
+               {in_shape(node, a, a_shape), in_shape(node, b, shape_for(batch, {inner, columns}))});
   const Integers made = in_a_row({batch, rows, columns});
   return {arranged(node, in_shape(node, product, shape_for(made)), made, result)};
 }
