@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "egraph/clock.h"
+#include "frontend/inner_sizes.h"
 #include "runtime/fold.h"
 
 namespace onnxsat::optimizer {
@@ -37,12 +38,15 @@ void append(egraph::RunReport& total, const egraph::RunReport& run) {
 }  // namespace
 
 bool is_expressible(const Alternatives& alternatives, const Alternatives::Way& way,
-                    std::span<const tensor::Term> readable, const frontend::Dialect& dialect) {
+                    std::span<const tensor::Term> readable, const frontend::Dialect& dialect,
+                    std::span<const tensor::Term> inner) {
   if (way.op == nullptr || way.op->definition == nullptr) return true;
   std::vector<tensor::TensorType> types;
   for (const std::uint32_t operand : way.operands)
     types.push_back(alternatives.values[operand].type);
-  return frontend::can_express(*way.op, types, readable, dialect);
+  if (inner.empty()) return frontend::can_express(*way.op, types, readable, dialect);
+  return frontend::can_express(*way.op, types, frontend::sizes_in_reach(types, readable, inner),
+                               dialect);
 }
 
 std::int64_t constant_bytes(const tensor::Graph& graph) {
@@ -61,6 +65,7 @@ Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& 
       options_(options),
       graph_(std::move(graph)),
       readable_sizes_(frontend::readable_sizes(graph_)),
+      inner_sizes_(frontend::inner_sizes(graph_)),
       byte_budget_(constant_bytes(graph_) + spare_bytes),
       egraph_(graph_, runtime::plan_folding(graph_, spare_bytes / 2),
               options.record ? egraph::Recording::kOn : egraph::Recording::kOff,
@@ -99,7 +104,7 @@ bool Search::allows(std::uint32_t value, std::size_t position) const {
     return operand != Alternatives::kNoOperand && damaged_.contains(snapshot_->eclass(operand));
   };
   return std::ranges::none_of(way.operands, is_damaged) &&
-         is_expressible(alternatives, way, readable_sizes_, options_.dialect);
+         is_expressible(alternatives, way, readable_sizes_, options_.dialect, inner_sizes_);
 }
 
 cost::SelectOptions Search::select_options() const {
@@ -188,6 +193,10 @@ std::vector<cost::Selection> Search::several(std::size_t count) const {
 std::optional<tensor::Graph> Search::realize(const tensor::Choices& choices) {
   if (options_.progress) options_.progress("computing weights");
   rules::Extracted extracted = snapshot_->extract(choices, saturator_.applications());
+  if (!frontend::reads_sizes_in_time(extracted.graph, options_.dialect)) {
+    inner_sizes_.clear();
+    return std::nullopt;
+  }
   runtime::FoldReport folded =
       runtime::fold_constants(extracted.graph, extracted.constant, origin_);
   folded.damaged.append_range(folded.failed);

@@ -64,6 +64,8 @@ class Search {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   tensor::Graph graph_;
   tensor::Terms readable_sizes_;
+  // Emptied once a selection has needed one too early.
+  tensor::Terms inner_sizes_;
   std::int64_t byte_budget_;
   rules::TensorEGraph egraph_;
   rules::Saturator saturator_;
@@ -74,9 +76,10 @@ class Search {
   std::set<rules::ClassId> damaged_;
 };
 
-// Whether the dialect can write that way, in a graph with those readable sizes.
+// Whether the dialect can write that way, in a graph with those readable and inner sizes.
 bool is_expressible(const tensor::Alternatives& alternatives, const tensor::Alternatives::Way& way,
-                    std::span<const tensor::Term> readable, const frontend::Dialect& dialect);
+                    std::span<const tensor::Term> readable, const frontend::Dialect& dialect,
+                    std::span<const tensor::Term> inner = {});
 
 // The bytes of a graph's own constants, without those of its bodies.
 std::int64_t constant_bytes(const tensor::Graph& graph);
