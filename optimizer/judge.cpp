@@ -192,7 +192,10 @@ void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
       Candidate candidate{queue[next], std::move(*model)};
       candidate.figures = job.figures(candidate.model);
       candidate.sample_costs = job.sample_costs(candidate.model);
-      if (judge.prefers(candidate)) judge.winner = std::move(candidate);
+      // The selection cannot foresee every such kernel.
+      const bool runs =
+          candidate.figures.estimate.failing_kernels <= job.before.estimate.failing_kernels;
+      if (runs && judge.prefers(candidate)) judge.winner = std::move(candidate);
     } else if (queue[next] == search.selection().choices && next < kMostReselections) {
       search.select_again(excess);
       enqueue(search.selection().choices);

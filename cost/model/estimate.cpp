@@ -68,6 +68,7 @@ Estimate estimate(const tensor::Graph& graph, const Context& context) {
       (step.overhead->name == kSizeNodes ? size_time : time) += step.overhead->time;
     }
     tally.add(step.name, 1, time);
+    result.failing_kernels += step.fails ? 1 : 0;
     if (step.conversion != nullptr)
       result.conversions.push_back(describe_conversion(step, profile));
     for (const WayId way : step.ways) {

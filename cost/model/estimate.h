@@ -49,6 +49,8 @@ struct Estimate {
   std::vector<Conversion> conversions;
   // The dynamic dimensions that Context::sizes lacks, with the sizes that stood in for them.
   std::map<std::string, std::int64_t> assumed_sizes;
+  // Those that the runtime cannot run on every input, where it places them.
+  int failing_kernels = 0;
 };
 
 Estimate estimate(const tensor::Graph& graph, const Context& context);

@@ -174,6 +174,7 @@ class Scheduler {
       step.reads.push_back(bring(input, native ? placement.runs : placement.reads));
       if (input == kernel.operands.front()) std::swap(step.reads.front(), step.reads.back());
     }
+    step.fails = placement.fails;
     step_of_[{value, placement.writes}] = add_step(std::move(step));
   }
 

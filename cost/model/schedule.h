@@ -19,6 +19,7 @@ struct Step {
   // Positions of the steps, or of the inputs, whose results it reads; a view's own comes first.
   std::vector<std::size_t> reads;
   double bytes = 0;
+  bool fails = false;
 };
 
 struct Schedule {

@@ -113,7 +113,9 @@ void attention(Emitter& out, const Node& node) {
                         floor_div(values[2], node.op.term("kv_num_heads")) * heads};
   if (out.opset() >= kAttentionOpset) {
     finish_node(out, node, "Attention", inputs, node.op.attributes);
-    return skip_when_empty(out, {queries[0], queries[1], values[1]}, result);
+    const bool had_this_kernel = node.spelling == "Attention";
+    if (!had_this_kernel) skip_when_empty(out, {queries[0], queries[1], values[1]}, result);
+    return;
   }
   if (shares_keys) out.refuse("it has no Attention with shared keys");
   // The projections' bias and the padding mask come before the additive mask.

@@ -158,3 +158,63 @@ def test_no_sum_of_unlike_shapes_enters_the_blocked_layout(tmp_path):
     for batch in (0, 2):
         feeds = {"x": normal(batch, 32, 3, 4), "z": normal(batch, 32, 6, 8)}
         assert difference(model, result, feeds) < 1e-4
+
+
+def test_a_sum_does_not_follow_a_fold_into_the_blocked_layout(tmp_path):
+    model = parse(
+        """g (float[N,32,H,W] x) => (float[N,32,?,?] y) {
+          a = Conv<pads = [1, 1, 1, 1]>(x, w, b) twice = Add(a, a)
+          v = BatchNormalization(twice, b, b, b, spread)
+          mean = GlobalAveragePool(v) c = Conv(mean, u) y = Add(v, c) }""",
+        w=filters(32, 32, 3, 3),
+        u=filters(32, 32, 1, 1),
+        b=normal(32),
+        spread=abs(normal(32)) + 1,
+    )
+    result, _ = optimize(model, tmp_path)
+    assert_agrees(model, result, (0, 32, 4, 4), (2, 32, 4, 4))
+
+
+def test_a_norm_over_two_axes_is_not_joined_to_its_sum(tmp_path):
+    model = parse(
+        """g (float[N,T,16] x) => (float[N,T,16] y) {
+          same = Identity(x) p = MatMul(same, w) sum = Add(p, x)
+          y = LayerNormalization<axis = 1>(sum, b, b) }""",
+        w=filters(16, 16),
+        b=normal(16),
+    )
+    result, _ = optimize(model, tmp_path)
+    assert "Identity" not in operators(result)
+    assert_agrees(model, result, (2, 1, 16), (2, 5, 16))
+
+
+def test_a_constant_channel_keeps_its_bias_through_a_norm(tmp_path):
+    model = parse(
+        """g (float[N,16,T] x) => (float[N,16,T] y) <float epsilon = {1e-12}> {
+          a = Conv(x, w, b) mean = ReduceMean<axes = [2]>(a) c = Sub(a, mean) square = Mul(c, c)
+          v = ReduceMean<axes = [2]>(square) ve = Add(v, epsilon) spread = Sqrt(ve)
+          n = Div(c, spread) y = Add(n, shift) }""",
+        w=filters(16, 16, 1),
+        b=10 * normal(16),
+        shift=normal(16, 1),
+    )
+    result, _ = optimize(model, tmp_path)
+    assert_agrees(model, result, (2, 16, 1), (1, 16, 50))
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (5, 2), (11, 3)])
+def test_winograd_takes_a_signal_whose_length_depends_on_data(taps, dilation, tmp_path):
+    pad = taps // 2 * dilation
+    model = parse(
+        f"""g (float[N,384,T] x) => (float[N,384,?] y) <float low = {{-1}}> {{
+          all = ReduceSum<keepdims = 0>(x, sides) loud = Greater(all, low)
+          kept = Compress<axis = 2>(x, loud) t = Tanh(kept)
+          y = Conv<pads = [{pad}, {pad}], dilations = [{dilation}]>(t, w, b) }}""",
+        sides=np.array([0, 1]),
+        w=filters(384, 384, taps),
+        b=normal(384),
+    )
+    np.savez(tmp_path / "x.npz", x=normal(1, 384, 500))
+    result, report = optimize(model, tmp_path, "--inputs", tmp_path / "x.npz", "--max-growth=3")
+    assert "winograd_signal" in report["rules_used"]
+    assert_agrees(model, result, (1, 384, 6), (3, 384, 41), (0, 384, 9))

@@ -61,6 +61,9 @@ Results resize(Source& node) {
 
 std::vector<std::size_t> resized_axes(const Source& node) {
   const bool given = node.op.find("axes") != nullptr;
+  // ONNX Runtime gets these wrong, and the result must do as the original does.
+  const auto is_negative = [](Term axis) { return axis.as_integer() < 0; };
+  require(!given || node.for_proof() || std::ranges::none_of(node.op.terms("axes"), is_negative));
   return axes_in(given ? node.op.terms("axes") : first_axes(node.rank()), node.rank());
 }
 
