@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "io/wording.h"
 
@@ -71,8 +72,11 @@ std::string held_back_text(std::span<const optimizer::Refusal> refusals) {
   for (const auto& [key, group] : alike) {
     text += fmt::format("\n  {} needs {}\n    which is {}", printable(key.first),
                         printable(key.second), printable(why_held_back(*group[0])));
-    for (const optimizer::Refusal* refusal : group)
-      text += "\n    at " + printable(to_string(std::span(&refusal->root, 1)));
+    std::set<std::string> shown;
+    for (const optimizer::Refusal* refusal : group) {
+      const std::string place = printable(to_string(std::span(&refusal->root, 1)));
+      if (shown.insert(place).second) text += "\n    at " + place;
+    }
   }
   return text + "\n\n";
 }

@@ -75,6 +75,12 @@ class Optimize : public Command {
           "result's",
           io::printable(shapes), advice->ratio));
     }
+    if (const auto loss = console.quiet ? std::nullopt : optimizer::loss_at_larger_sizes(done)) {
+      console.note(fmt::format(
+          "at {} times these sizes the modelled cost is {:.2f} of the input's; if they occur, add "
+          "--inputs of that size",
+          loss->factor, loss->ratio));
+    }
     console.write_json(result);
     return kDone;
   }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cctype>
 #include <utility>
 
 #include "cli/option_text.h"
@@ -12,6 +11,22 @@
 #include "verify/proof/rule_proof.h"
 
 namespace onnxsat::cli {
+namespace {
+
+constexpr const char* kInputShapeForm =
+    "NAME:1,3,224,224, with -1 or its own name for an axis that stays dynamic";
+
+std::optional<std::string> axis_name(const tensor::Graph& graph, const std::string& input,
+                                     std::size_t axis) {
+  for (const tensor::ValueId id : graph.inputs) {
+    const auto& shape = graph[id].type.shape;
+    if (graph[id].name == input && shape && axis < shape->size() && !(*shape)[axis].as_integer())
+      return (*shape)[axis].name();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 void SearchOptions::declare(Parser& parser) {
   parser.section("The result");
@@ -46,19 +61,18 @@ void SearchOptions::declare(Parser& parser) {
 
 tensor::Model SearchOptions::read(const std::string& path) const {
   tensor::Model model = frontend::read_model(path);
+  if (input_shapes_.empty()) return model;
+  const tensor::Graph declared = model.graph;
   for (const std::string& shape : input_shapes_) {
     const std::size_t colon = shape.rfind(':');
+    const std::string input = shape.substr(0, colon);
     const std::string listed = colon == std::string::npos ? "?" : shape.substr(colon + 1);
     std::vector<std::int64_t> sizes;
     for (const std::string& size : split_at_commas({listed})) {
-      const bool is_name =
-          !size.empty() &&
-          (std::isalpha(static_cast<unsigned char>(size[0])) != 0 || size[0] == '_');
-      sizes.push_back(is_name || size == "-1"
-                          ? -1
-                          : parse_size(size, "--input-shape", shape, "NAME:batch,3,224,224"));
+      const bool is_kept = size == "-1" || size == axis_name(declared, input, sizes.size());
+      sizes.push_back(is_kept ? -1 : parse_size(size, "--input-shape", shape, kInputShapeForm));
     }
-    frontend::fix_input_shape(model, shape.substr(0, colon), sizes);
+    frontend::fix_input_shape(model, input, sizes);
   }
   return model;
 }

@@ -92,7 +92,9 @@ std::string no_gain_line(const Optimization& optimization) {
   const bool gains = estimate.total < optimization.before().estimate.total * (1 - kNoticeableGain);
   if (gains || estimate.total <= 0 || optimization.options().objective != cost::Objective::latency)
     return "";
-  std::vector<std::string> items = {"no real gain on this target; the modelled time is in"};
+  const bool loses = estimate.total > optimization.before().estimate.total * (1 + kLargeShare);
+  std::vector<std::string> items = {fmt::format("{} on this target; the modelled time is in",
+                                                loses ? "slower than the input" : "no real gain")};
   for (const cost::OperatorCost& entry : estimate.operators) {
     if (items.size() > 3 || entry.time < kNoticeableGain * estimate.total) break;
     items.push_back(
@@ -103,9 +105,11 @@ std::string no_gain_line(const Optimization& optimization) {
   return items.empty() ? "" : labelled("speed", items);
 }
 
-std::string unmodelled_line(const Figures& figures) {
+std::string unmodelled_line(const Optimization& optimization) {
+  const Figures& figures = optimization.after();
   std::vector<std::string> items;
-  for (const cost::OperatorCost& entry : optimizer::unmodelled_costs(figures)) {
+  for (const cost::OperatorCost& entry :
+       optimizer::unmodelled_costs(figures, optimization.before())) {
     const double share = entry.time / figures.estimate.total;
     if (share < kLargeShare) break;
     items.push_back(fmt::format("{} {:.0f}%", io::printable(entry.name), 100 * share));
@@ -157,7 +161,7 @@ std::string summary_text(const Optimization& optimization) {
     rows.push_back(
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
-  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(after) +
+  return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(optimization) +
          placement_line(after) + rules_line(optimization) + search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
@@ -190,7 +194,7 @@ Json summary_json(const Optimization& optimization) {
   }
   result["sizes"] = optimization.proposal().job().given_context.sizes;
   result["unmodelled"] = Json::object();
-  for (const cost::OperatorCost& entry : optimizer::unmodelled_costs(after))
+  for (const cost::OperatorCost& entry : optimizer::unmodelled_costs(after, before))
     result["unmodelled"][entry.name] = entry.time;
   if (!placement_line(after).empty()) result["placement"] = placement_json(after);
   if (optimization.options().tune_on) {

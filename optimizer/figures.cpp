@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 
 #include "cost/measuring/observed_sizes.h"
@@ -106,12 +107,17 @@ Figures figures_of(const tensor::Model& model, cost::Context context,
   return figures;
 }
 
-std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures) {
+std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures, const Figures& input) {
+  std::set<std::string_view> opaque;
+  for (const tensor::Node& node : input.graph.nodes) {
+    if (node.op.definition == nullptr) opaque.insert(node.op.type);
+  }
   std::map<std::string, cost::OperatorCost> by_name;
   for (const auto& [node, cost] : std::views::zip(figures.graph.nodes, figures.estimate.nodes)) {
     bool has_body = false;
     for_each_body(node.op, [&](const tensor::Body& /*body*/) { has_body = true; });
     if (node.op.definition != nullptr || has_body || cost.time == 0) continue;
+    if (!opaque.contains(node.op.type)) continue;
     cost::OperatorCost& entry = by_name[node.op.type];
     entry = {node.op.type, entry.kernels + 1, entry.time + cost.time};
   }

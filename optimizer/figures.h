@@ -35,7 +35,8 @@ Figures figures_of(const tensor::Model& model, cost::Context context,
                    std::span<const std::string> assumptions = {},
                    const std::map<std::string, std::int64_t>& source = {});
 
-// The modelled time of the operators that no rule sees into, by name, dearest first.
-std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures);
+// The modelled time of the operators that no rule sees into, by name, dearest first. Those that
+// the input lacks are a runtime's own, which rules wrote.
+std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures, const Figures& input);
 
 }  // namespace onnxsat::optimizer

@@ -15,6 +15,7 @@ namespace {
 using FixedSizes = std::map<std::string, std::int64_t>;
 
 constexpr double kWorthFixing = 0.95;
+constexpr double kClearLoss = 1.02;
 // A dimension stays dynamic if fixing it adds less.
 constexpr double kNegligibleShare = 0.01;
 constexpr std::size_t kMostDimensionsTried = 6;
@@ -52,7 +53,27 @@ std::vector<std::string> as_input_shapes(const tensor::Graph& graph, const Fixed
   return shapes;
 }
 
+double cost_at_multiple(const Figures& figures, cost::Context context, std::int64_t factor) {
+  context.sizes = figures.sizes;
+  for (auto& [name, size] : context.sizes) size *= size > 1 && size < INT32_MAX ? factor : 1;
+  return cost::estimate(figures.graph, context).total;
+}
+
 }  // namespace
+
+std::optional<SizeWarning> loss_at_larger_sizes(const Optimization& optimization) {
+  const Options& options = optimization.options();
+  if (options.objective != cost::Objective::latency || options.context.timer ||
+      optimization.proposal().job().converts_opset || optimization.before().sizes.empty()) {
+    return std::nullopt;
+  }
+  for (const std::int64_t factor : {4, 8}) {
+    const double ratio = cost_at_multiple(optimization.after(), options.context, factor) /
+                         cost_at_multiple(optimization.before(), options.context, factor);
+    if (ratio > kClearLoss) return SizeWarning{factor, ratio};
+  }
+  return std::nullopt;
+}
 
 std::optional<SizeAdvice> advise_sizes(const Optimization& optimization) {
   const Options& options = optimization.options();

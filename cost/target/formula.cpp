@@ -110,6 +110,19 @@ double same_shape(const Query& query) {
   return truth(query.other != nullptr && shape && shape == query.other->type->shape);
 }
 
+double is_multiple_of(const Query& query) {
+  if (query.other == nullptr) return 0;
+  const auto& large = query.tensor.type->shape;
+  const auto& small = query.other->type->shape;
+  if (!large || !small || large->size() != small->size()) return 0;
+  for (std::size_t axis = 0; axis < large->size(); ++axis) {
+    const std::int64_t factor =
+        query.tensor.sizes[axis] / std::max<std::int64_t>(query.other->sizes[axis], 1);
+    if ((*large)[axis] != factor * (*small)[axis]) return 0;
+  }
+  return 1;
+}
+
 struct Property {
   std::string_view name;
   enum Second : std::uint8_t { nothing, axis, tensor } second;
@@ -137,6 +150,7 @@ constexpr std::array kProperties = {
                return !shape || (!shape->empty() && shape->front().bounds().least < 1);
              }},
     Property{"same_shape", Property::tensor, same_shape},
+    Property{"multiple_of", Property::tensor, is_multiple_of},
     Property{
         "moved_axes", Property::nothing,
         [](const Query& q) { return q.op != nullptr ? moved_axes(*q.op, q.tensor) : kAbsent; }},

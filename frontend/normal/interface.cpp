@@ -27,8 +27,10 @@ ValueId input_named(const Graph& graph, std::string_view name) {
     if (graph[input].name == name) return input;
     names.push_back(graph[input].name);
   }
-  throw Error("", fmt::format("the model has no input '{}'{}", io::printable(name),
-                              io::did_you_mean(name, names)));
+  std::string hint = io::did_you_mean(name, names);
+  if (hint.empty() && !names.empty())
+    hint = fmt::format("; its first is '{}'", io::printable(names[0]));
+  throw Error("", fmt::format("the model has no input '{}'{}", io::printable(name), hint));
 }
 
 tensor::Output output_named(const Graph& graph, const std::string& name) {

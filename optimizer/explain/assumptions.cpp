@@ -12,7 +12,7 @@ namespace {
 // Each costs a search.
 constexpr std::size_t kMostGuesses = 12;
 // A smaller share of the cost is not worth a promise.
-constexpr double kLeastGain = 1e-3;
+constexpr double kLeastGain = 5e-3;
 
 std::vector<std::string> guessed_conditions(const Optimization& optimization) {
   const Job& job = optimization.proposal().job();

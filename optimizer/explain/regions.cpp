@@ -3,6 +3,7 @@
 // in. A node that stays may fuse or be laid out differently; that goes to a chain beside it.
 
 #include "optimizer/explain/regions.h"
+#include "frontend/inner_sizes.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -269,8 +270,16 @@ Explanation explain(const Optimization& optimization) {
   explanation.initializers_saving = input - settled;
   explanation.other_saving = settled - optimization.after().estimate.total;
   for (const Region& region : regions) explanation.other_saving -= region.saving;
-  for (const rules::HeldBack& held : search.saturator().held_back())
-    explanation.held_back.push_back(refusal_of(egraph, held));
+  // The user can vouch only for the inputs' sizes.
+  const tensor::Terms inner = frontend::inner_sizes(egraph.source());
+  const tensor::Terms readable = frontend::readable_sizes(egraph.source());
+  const auto is_inner = [&](tensor::Term size) {
+    return std::ranges::contains(inner, size) && !std::ranges::contains(readable, size);
+  };
+  for (const rules::HeldBack& held : search.saturator().held_back()) {
+    if (std::ranges::none_of(symbols_of(held.guard), is_inner))
+      explanation.held_back.push_back(refusal_of(egraph, held));
+  }
   return explanation;
 }
 

@@ -75,13 +75,32 @@ def test_the_check_tries_every_sample(tmp_path):
     assert second.returncode == 1 and "--inputs number 2" in second.stdout + second.stderr
 
 
-@pytest.mark.parametrize("kept", ["batch", "-1"])
+@pytest.mark.parametrize("kept", ["N", "-1"])
 def test_an_input_shape_may_leave_an_axis_dynamic(kept, tmp_path):
     result, _ = optimize(convolution(), tmp_path, f"--input-shape=x:{kept},128,6,7")
     dims = result.graph.input[0].type.tensor_type.shape.dim
     assert [dim.dim_param or dim.dim_value for dim in dims] == ["N", 128, 6, 7]
-    with pytest.raises(Failure, match="not of the form"):
-        optimize(convolution(), tmp_path, "--input-shape=x:-2,128,6,7")
+
+
+@pytest.mark.parametrize("sizes", ["-2,128,6,7", "1,128,l6,7", "1,128,W,H", "1,C,6,7"])
+def test_a_mistyped_input_shape_is_an_error(sizes, tmp_path):
+    with pytest.raises(Failure, match="its own name"):
+        optimize(convolution(), tmp_path, f"--input-shape=x:{sizes}")
+
+
+def test_a_resize_that_loses_on_large_images_is_noted_and_can_be_kept_out(tmp_path):
+    model = parse(
+        """g (float[1,16,H,W] x) => (float[1,16,?,?] y) {
+          t = Conv<strides = [4, 4]>(x, w)
+          sides = Shape(x) y = Resize<mode = "linear">(t, , , sides) }""",
+        w=normal(16, 16, 2, 2),
+    )
+    inputs = []
+    for side in (128, 1024):
+        np.savez(tmp_path / f"{side}.npz", x=normal(1, 16, side, side))
+        inputs.append(f"--inputs={tmp_path / f'{side}.npz'}")
+    assert "times these sizes" in says(model, tmp_path, inputs[0], "--no-check")
+    assert "times these sizes" not in says(model, tmp_path, *inputs, "--no-check")
 
 
 def test_fixing_the_axes_that_pay_is_advised(tmp_path):

@@ -53,7 +53,8 @@ Results reduce(Source& node) {
   node.op.set("axes", axes);
   node.inputs = node.inputs.first(1);
   Results results = as_in_table(node);
-  if (!node.for_proof() && std::ranges::any_of(axes, [](Term axis) { return axis.as_integer() < 0; })) {
+  if (!node.for_proof() &&
+      std::ranges::any_of(axes, [](Term axis) { return axis.as_integer() < 0; })) {
     std::ranges::sort(axes, {}, &Term::as_integer);
     node.draft.graph.nodes.back().spelling = node.op.type + to_string(axes);
   }
