@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from bench.inference import Array, Session, inputs_path
+from bench.inference import Array, Session, inputs_path, worst_error
 from bench.judge import Failure, check_interface, declared_dims, load_valid, one_line, require
 from bench.program import run_program
 from bench.random_models.comparison import Comparison
@@ -23,6 +23,7 @@ from bench.random_models.generate import Case, generate
 from bench.random_models.worker import Crash, Worker
 
 SOURCE, RESULT = "in.onnx", "out.onnx"
+INTACT = 1e-4
 
 
 @dataclass
@@ -69,6 +70,24 @@ def check_new_sizes(before: onnx.ModelProto, after: onnx.ModelProto, outputs: li
         require(true, f"output {new.name} is declared {declared_dims(new)}, but is {array.shape}")
 
 
+def judge_optimized(case: Case, after: onnx.ModelProto, wanted: dict[str, list[Array]]) -> None:
+    """Where the runtime's own optimizations leave the original intact, so must they the result."""
+    if not loads_by_default(case.model):
+        return
+    first, second = (Session(model, "all", reuse_buffers=False) for model in (case.model, after))
+    for name, want in wanted.items():
+        try:
+            if worst_error(want, first.run(case.trials[name])) > INTACT:
+                continue
+        except Failure:
+            continue
+        try:
+            shapes = [output.shape for output in second.run(case.trials[name])]
+            require(shapes == [output.shape for output in want], f"the shapes are {shapes}")
+        except Failure as failure:
+            raise Failure(f"in the trial '{name}', optimized, {failure}") from failure
+
+
 def judge_result(case: Case, wanted: dict[str, list[Array]], folder: Path) -> None:
     """Raise a Failure if the result is wrong, and leave the inputs that show it in the folder."""
     after = load_valid(folder / RESULT)
@@ -86,6 +105,8 @@ def judge_result(case: Case, wanted: dict[str, list[Array]], folder: Path) -> No
         Session(after, "all")
     except Failure as failure:
         require(not loads_by_default(case.model), f"in a default session, {failure}")
+    else:
+        judge_optimized(case, after, wanted)
 
 
 def judge_check(report: dict[str, Any], verdict: Verdict) -> None:

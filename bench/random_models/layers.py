@@ -44,6 +44,13 @@ def vocoder(b: Builder) -> Tensor:
     return x
 
 
+def wide_signal(b: Builder) -> Tensor:
+    width, taps = b.choose([256, 320]), b.choose([3, 5, 7, 11])
+    x = convolved(b, b.input("float32", ["N", 4, "T"]), width, [1])
+    x = b.op(b.choose(["Relu", "Tanh"]), x)
+    return convolved(b, x, width, [taps], dilations=[b.choose([1, 1, 3])])
+
+
 def features(b: Builder, channels: int) -> Tensor:
     return convolved(b, b.input("float32", ["N", 4, "H", "W"]), channels, [1, 1])
 
@@ -96,7 +103,7 @@ def normalized_projection(b: Builder) -> Tensor:
 
 def published_layer(b: Builder) -> Tensor:
     b.opset = min(max(b.opset, 12), 21)
-    layers = [vocoder, vocoder, free_sided_convolution, image_decoder, resampled]
+    layers = [vocoder, vocoder, wide_signal, free_sided_convolution, image_decoder, resampled]
     y = b.choose([*layers, slow_activation, normalized_projection])(b)
     b.hide_since(0)
     return b.choose([activation, activation, activation, step, edge, replace_nans])(b, y)
