@@ -174,6 +174,14 @@ std::unique_ptr<Judge> judge_of(const Job& job) {
   return std::make_unique<ByCost>(job);
 }
 
+// The selection cannot foresee each of these. A model that is read back has lost equalities of
+// sizes that its file declares, so the form that it came from has the last word.
+bool has_new_failing_kernel(const Job& job, const tensor::Graph& form, const Candidate& candidate) {
+  const int known = job.before.estimate.failing_kernels;
+  return candidate.figures.estimate.failing_kernels > known &&
+         cost::estimate(form, job.options.context).failing_kernels > known;
+}
+
 // Shows the judge each selection of the queue, and then its rivals, unless the model has a damaged
 // constant or is too large. If the search's own selection fails so, it selects again.
 void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
@@ -184,18 +192,15 @@ void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
   };
   bool has_rivals = false;
   for (std::size_t next = 0; next < queue.size() && !judge.has_seen_enough(); ++next) {
-    auto model = search.realize(queue[next]).transform([&](tensor::Graph graph) {
-      return job.lowered(std::move(graph));
-    });
+    const std::optional<tensor::Graph> form = search.realize(queue[next]);
+    auto model = form.transform([&](const tensor::Graph& graph) { return job.lowered(graph); });
     const std::int64_t excess = model ? frontend::file_size(*model) - job.size_limit : 0;
-    if (model && excess <= 0) {
+    if (form && model && excess <= 0) {
       Candidate candidate{queue[next], std::move(*model)};
       candidate.figures = job.figures(candidate.model);
       candidate.sample_costs = job.sample_costs(candidate.model);
-      // The selection cannot foresee every such kernel.
-      const bool runs =
-          candidate.figures.estimate.failing_kernels <= job.before.estimate.failing_kernels;
-      if (runs && judge.prefers(candidate)) judge.winner = std::move(candidate);
+      if (!has_new_failing_kernel(job, *form, candidate) && judge.prefers(candidate))
+        judge.winner = std::move(candidate);
     } else if (queue[next] == search.selection().choices && next < kMostReselections) {
       search.select_again(excess);
       enqueue(search.selection().choices);

@@ -218,3 +218,21 @@ def test_winograd_takes_a_signal_whose_length_depends_on_data(taps, dilation, tm
     result, report = optimize(model, tmp_path, "--inputs", tmp_path / "x.npz", "--max-growth=3")
     assert "winograd_signal" in report["rules_used"]
     assert_agrees(model, result, (1, 384, 6), (3, 384, 41), (0, 384, 9))
+
+
+def test_residual_blocks_with_free_sides_get_winograd_and_take_an_empty_batch(tmp_path):
+    same = "Conv<pads = [1, 1, 1, 1]>"
+    model = parse(
+        f"""g (float[N,3,H,W] x) => (float[N,64,?,?] y) {{
+          a = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, u, b) e = Relu(a)
+          r = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(e)
+          h = {same}(r, v, b) i = Relu(h) c = {same}(i, w, b) s = Add(c, r) t = Relu(s)
+          d = {same}(t, v, b) q = Relu(d) f = {same}(q, w, b) y = Add(f, t) }}""",
+        u=filters(64, 3, 7, 7),
+        v=2 * filters(64, 64, 3, 3),
+        w=filters(64, 64, 3, 3),
+        b=normal(64),
+    )
+    result, report = optimize(model, tmp_path, "--max-growth=2.5")
+    assert "winograd_four_rows" in report["rules_used"]
+    assert_agrees(model, result, (0, 3, 19, 19), (2, 3, 19, 34))
