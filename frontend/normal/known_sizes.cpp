@@ -16,6 +16,7 @@ constexpr std::int64_t kLargestBound = INT32_MAX;
 constexpr double kMostTensorElements = 2e9;
 // Of this many dynamic sizes of one tensor, every product is noted.
 constexpr std::size_t kMostFactors = 5;
+constexpr std::int64_t kLargestDenominator = 1 << 20;
 
 // A sum as its number and the rest; or a product so.
 std::pair<std::int64_t, Term> without_number(Term term, TermKind kind) {
@@ -88,6 +89,27 @@ std::int64_t KnownSizes::least(Term term) const {
   if (const auto found = least_.find(rest); found != least_.end() && is_modest(offset))
     best = std::max(best, found->second + offset);
   return std::min(std::max(best, least_from_parts(term)), kLargestBound);
+}
+
+// Each quotient in the difference becomes the fraction that is worst for it.
+bool KnownSizes::is_at_most(Term a, Term b) const {
+  const Term difference = b - a;
+  if (difference.kind() != TermKind::add) return is_nonnegative(difference);
+  Term numerator = 0;
+  std::int64_t denominator = 1;
+  for (const Term summand : difference.args()) {
+    const auto [factor, rest] = without_number(summand, TermKind::multiply);
+    const std::int64_t divisor =
+        rest.kind() == TermKind::floor_div ? rest.args()[1].as_integer().value_or(0) : 0;
+    if (divisor < 1 || divisor > kLargestDenominator / denominator) {
+      numerator = numerator + denominator * summand;
+      continue;
+    }
+    const Term dividend = rest.args()[0] - (factor > 0 ? divisor - 1 : 0);
+    numerator = divisor * numerator + denominator * Term(factor) * dividend;
+    denominator *= divisor;
+  }
+  return least(numerator) > -denominator;
 }
 
 std::int64_t KnownSizes::least_from_parts(Term term) const {

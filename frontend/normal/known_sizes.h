@@ -21,6 +21,8 @@ class KnownSizes {
   [[nodiscard]] std::int64_t least(tensor::Term term) const;
   [[nodiscard]] bool is_nonnegative(tensor::Term term) const { return least(term) >= 0; }
   [[nodiscard]] bool is_positive(tensor::Term term) const { return least(term) >= 1; }
+  // Also sees that a size which is rounded up to whole tiles covers the size.
+  [[nodiscard]] bool is_at_most(tensor::Term a, tensor::Term b) const;
   // Whether computing the term in that integer type cannot wrap around.
   [[nodiscard]] bool fits(tensor::Term term, tensor::ElementType element) const;
   [[nodiscard]] const auto& equations() const { return equations_; }

@@ -26,7 +26,7 @@ Term clamp_bound(Term size, Term bound, std::int64_t lowest, Term highest,
     if (*number <= -tensor::kSizeBound) return highest == size ? Term(0) : min(lowest, highest);
     if (*number == 0 && highest == size) return 0;
   }
-  const Term from_start = min(bound, highest);
+  const Term from_start = known.is_at_most(bound, highest) ? bound : min(bound, highest);
   if (known.is_nonnegative(bound)) return from_start;
   // Written so that x[1:] and x[:-1] get the same size.
   const Term from_end =

@@ -236,3 +236,21 @@ def test_residual_blocks_with_free_sides_get_winograd_and_take_an_empty_batch(tm
     result, report = optimize(model, tmp_path, "--max-growth=2.5")
     assert "winograd_four_rows" in report["rules_used"]
     assert_agrees(model, result, (0, 3, 19, 19), (2, 3, 19, 34))
+
+
+def test_a_bottleneck_gains_as_much_with_free_sides_as_with_fixed_ones(tmp_path):
+    model = parse(
+        """g (float[N,4,H,W] x) => (float[N,512,?,?] y) {
+          a = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, u) r = Conv(a, up) n = Conv(r, down, b)
+          t = Relu(n) c = Conv<pads = [1, 1, 1, 1]>(t, w, b) d = Relu(c) e = Conv(d, up)
+          s = Add(e, r) y = Relu(s) }""",
+        u=filters(128, 4, 3, 3),
+        up=filters(512, 128, 1, 1),
+        down=filters(128, 512, 1, 1),
+        w=filters(128, 128, 3, 3),
+        b=normal(128),
+    )
+    flags = ["--max-growth=2", "--disable=all", "--enable=winograd_four_rows"]
+    free = optimize(model, tmp_path, *flags, "--dim=H=112", "--dim=W=112")[1]["cost"]
+    fixed = optimize(model, tmp_path, *flags, "--input-shape=x:1,4,112,112")[1]["cost"]
+    assert free["after"] < 1.03 * fixed["after"] < free["before"]
