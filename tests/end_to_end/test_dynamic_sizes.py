@@ -254,3 +254,15 @@ def test_a_bottleneck_gains_as_much_with_free_sides_as_with_fixed_ones(tmp_path)
     free = optimize(model, tmp_path, *flags, "--dim=H=112", "--dim=W=112")[1]["cost"]
     fixed = optimize(model, tmp_path, *flags, "--input-shape=x:1,4,112,112")[1]["cost"]
     assert free["after"] < 1.03 * fixed["after"] < free["before"]
+
+
+def test_no_float16_sum_follows_a_fold_into_the_blocked_layout(tmp_path):
+    weights = {"u": filters(4, 2, 3, 3), "w": filters(4, 2, 2, 2), "scale": normal(4, 1, 1)}
+    model = parse(
+        """g (float16[N,2,H,W] x) => (float16[N,4,?,?] y) {
+          a = Conv(x, u) c = Conv<dilations = [2, 2]>(x, w)
+          scaled = Mul(scale, c) y = Add(a, scaled) }""",
+        **{name: value.astype(np.float16) for name, value in weights.items()},
+    )
+    result, _ = optimize(model, tmp_path)
+    assert difference(model, result, {"x": np.zeros((0, 2, 4, 5), np.float16)}) == 0
