@@ -70,19 +70,23 @@ def check_new_sizes(before: onnx.ModelProto, after: onnx.ModelProto, outputs: li
         require(true, f"output {new.name} is declared {declared_dims(new)}, but is {array.shape}")
 
 
-def judge_optimized(case: Case, after: onnx.ModelProto, wanted: dict[str, list[Array]]) -> None:
-    """Where the runtime's own optimizations leave the original intact, so must they the result."""
+def intact_when_optimized(case: Case, wanted: dict[str, list[Array]]) -> list[str]:
+    """The trials on which the runtime's own optimizations do the original no harm."""
     if not loads_by_default(case.model):
-        return
-    first, second = (Session(model, "all", reuse_buffers=False) for model in (case.model, after))
+        return []
+    session, intact = Session(case.model, "all", reuse_buffers=False), []
+    for name, want in wanted.items():
+        with suppress(Failure):
+            if worst_error(want, session.run(case.trials[name])) <= INTACT:
+                intact.append(name)
+    return intact
+
+
+def judge_optimized(case: Case, wanted: dict[str, list[Array]], folder: Path) -> None:
+    session = Session(folder / RESULT, "all", reuse_buffers=False)
     for name, want in wanted.items():
         try:
-            if worst_error(want, first.run(case.trials[name])) > INTACT:
-                continue
-        except Failure:
-            continue
-        try:
-            shapes = [output.shape for output in second.run(case.trials[name])]
+            shapes = [output.shape for output in session.run(case.trials[name])]
             require(shapes == [output.shape for output in want], f"the shapes are {shapes}")
         except Failure as failure:
             raise Failure(f"in the trial '{name}', optimized, {failure}") from failure
@@ -105,8 +109,6 @@ def judge_result(case: Case, wanted: dict[str, list[Array]], folder: Path) -> No
         Session(after, "all")
     except Failure as failure:
         require(not loads_by_default(case.model), f"in a default session, {failure}")
-    else:
-        judge_optimized(case, after, wanted)
 
 
 def judge_check(report: dict[str, Any], verdict: Verdict) -> None:
@@ -125,6 +127,7 @@ def judge_seed(seed: int, folder: Path, check: bool) -> Verdict:
         wanted = original_outputs(case)
     except Failure as failure:
         return Verdict("skipped", one_line(failure))
+    intact = {name: wanted[name] for name in intact_when_optimized(case, wanted)}
     onnx.save(case.model, folder / SOURCE)
     flags, verdict = case.flags + ["--no-check"] * (not check), Verdict()
     try:
@@ -140,6 +143,8 @@ def judge_seed(seed: int, folder: Path, check: bool) -> Verdict:
             done.returncode == 0, f"onnxsat exited with status {done.returncode}: {done.stderr}"
         )
         judge_result(case, wanted, folder)
+        if intact:
+            judge_optimized(case, intact, folder)
     except Failure as failure:
         verdict.status = "failed"
         verdict.explanation = f"{one_line(failure)} [{' '.join(flags)}; {' '.join(verdict.rules)}]"

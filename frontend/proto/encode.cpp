@@ -335,17 +335,13 @@ class GraphWriter {
     return shape;
   }
 
-  // Equal sizes get equal names. Empty for a value whose sizes no runtime needs.
+  // Equal sizes get equal names, since a number may contradict what ONNX wrongly infers. Empty for
+  // a value whose sizes no runtime needs.
   onnx::TensorShapeProto name_summed_sizes(ValueId id) {
     onnx::TensorShapeProto shape;
     if (!summands_.contains(id)) return shape;
-    for (const tensor::Term size : graph_[id].type.shape.value()) {
-      if (const auto number = size.as_integer()) {
-        shape.add_dim()->set_dim_value(*number);
-      } else {
-        shape.add_dim()->set_dim_param(fmt::format("size_{:x}", size.hash()));
-      }
-    }
+    for (const tensor::Term size : graph_[id].type.shape.value())
+      shape.add_dim()->set_dim_param(fmt::format("size_{:x}", size.hash()));
     return shape;
   }
 

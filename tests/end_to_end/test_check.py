@@ -154,3 +154,14 @@ def test_inputs_that_cannot_be_matched_are_refused(run, tmp_path):
         done = run(model, model, "--inputs", sample)
         assert done.returncode == 2
         assert complaint in done.stderr
+
+
+@pytest.mark.parametrize("opset", [17, 23])
+def test_rounding_inside_a_kernel_is_allowed_for_in_every_opset(opset, run):
+    head = "g (float[900] x) => (float[900] y) <float tiny = {1e-6}, float one = {1}>"
+    scaled = "a = Abs(x) n = Neg(a) t = Mul(n, tiny)"
+    elu = parse(f"{head} {{ {scaled} y = Elu(t) }}", opset)
+    nearby = parse(
+        f"{head} {{ {scaled} e = Exp(t) h = Sub(e, one) y = Add(h, ulp) }}", opset, ulp=F32(6e-8)
+    )
+    assert run(elu, nearby).returncode == 0

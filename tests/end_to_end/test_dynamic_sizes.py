@@ -266,3 +266,12 @@ def test_no_float16_sum_follows_a_fold_into_the_blocked_layout(tmp_path):
     )
     result, _ = optimize(model, tmp_path)
     assert difference(model, result, {"x": np.zeros((0, 2, 4, 5), np.float16)}) == 0
+
+
+def test_declared_summands_do_not_contradict_a_wrong_inference(tmp_path):
+    model = parse("""g (float[1,8,6,W] x) => (float[1,8,?,?] y) {
+      p = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [0, 0, 1, 1], ceil_mode = 1>(x)
+      same = Identity(p) y = Add(same, p) }""")
+    result, _ = optimize(model, tmp_path)
+    assert "Identity" not in operators(result)
+    assert_agrees(model, result, (1, 8, 6, 5))

@@ -42,7 +42,8 @@ class NoisyModel {
       for (auto& [name, data] : inputs) data = with_noise(data, random_);
     }
     try {
-      if (!runner_ || is_random_ || (shakes_weights_ && is_repeat)) load();
+      const bool is_fixed = shakes_weights_ || standard_opset(model_) >= kFixedNoiseOpset;
+      if (!runner_ || is_random_ || (is_fixed && is_repeat)) load();
       return runner_->run_on(inputs, patience_after(trial));
     } catch (const Error&) {
       return run_with_noisy_weights(inputs, patience_after(trial));

@@ -12,7 +12,11 @@ tensor::Tensor with_noise(const tensor::Tensor& data, Random& random);
 // The same for the weights of the main graph.
 tensor::Model with_noisy_weights(tensor::Model model, Random& random);
 
-// Each node that rounds gives a result that is slightly off, in another way in each run.
+// From this opset on ONNX Runtime has no random operators.
+constexpr int kFixedNoiseOpset = 22;
+
+// Each node that rounds gives a result that is slightly off: before that opset, in another way in
+// each run.
 tensor::Model with_noisy_nodes(tensor::Model model, Random& random);
 
 }  // namespace onnxsat::verify

@@ -10,6 +10,7 @@
 
 #include "tensor/bodies.h"
 #include "verify/numeric/noise.h"
+#include "verify/numeric/seeds.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -239,6 +240,7 @@ class NoisyGraph {
     op.set("low", tensor::real(middle - radius));
     op.set("high", tensor::real(middle + radius));
     op.set("seed", tensor::real(static_cast<double>(random_.between(1 << 16, 1 << 24))));
+    if (opset_ >= kFixedNoiseOpset) draw_from_table(graph_, drawn);
     if (drawn == element) return result;
     const ValueId narrowed = emit("Cast", {result});
     graph_.nodes.back().op.set("to", code(element));

@@ -148,6 +148,12 @@ void share_seeds(tensor::Model& before, tensor::Model& after) {
   fix_draws(after.graph, seeds, uses_tables);
 }
 
+void draw_from_table(Graph& graph, ElementType element) {
+  const Node node = std::move(graph.nodes.back());
+  graph.nodes.pop_back();
+  fill_from_table(graph, node, table_of_draws(node.op, element, 0));
+}
+
 bool draws_random_numbers(const Graph& graph) { return any_node(graph, is_random); }
 
 std::vector<bool> unseeded_outputs(const Graph& graph) {
