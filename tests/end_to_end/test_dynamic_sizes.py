@@ -275,3 +275,12 @@ def test_declared_summands_do_not_contradict_a_wrong_inference(tmp_path):
     result, _ = optimize(model, tmp_path)
     assert "Identity" not in operators(result)
     assert_agrees(model, result, (1, 8, 6, 5))
+
+
+@pytest.mark.parametrize("axes", ["0, -1", "-1, 1", "-2, -1", "1, 2"])
+def test_a_reduction_of_an_empty_tensor_keeps_its_shape(axes, tmp_path):
+    model = parse(f"""g (float[2,3,T] x) => (float[?,?,?] y) {{
+      same = Identity(x) y = ReduceL1<axes = [{axes}]>(same) }}""")
+    result, report = optimize(model, tmp_path)
+    assert not report["fallbacks"]
+    assert_agrees(model, result, (2, 3, 0), (2, 3, 4))

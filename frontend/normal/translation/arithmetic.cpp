@@ -49,12 +49,17 @@ Results reduce(Source& node) {
             type == "ReduceMin" || type == "ReduceProd");
     return {node.add("Identity", {node.input(0)})};
   }
+  // ONNX Runtime ignores the negative axes of an empty tensor. The spelling keeps all or none.
+  const auto is_negative = [](Term axis) { return axis.as_integer() < 0; };
+  const auto is_filled = [&](Term size) { return node.draft.known.is_positive(size); };
+  const bool from_end = std::ranges::all_of(axes, is_negative);
+  require(node.for_proof() || from_end || std::ranges::none_of(axes, is_negative) ||
+          std::ranges::all_of(node.shape(), is_filled));
   node.drop_attribute("noop_with_empty_axes");
   node.op.set("axes", axes);
   node.inputs = node.inputs.first(1);
   Results results = as_in_table(node);
-  if (!node.for_proof() &&
-      std::ranges::any_of(axes, [](Term axis) { return axis.as_integer() < 0; })) {
+  if (!node.for_proof() && from_end) {
     std::ranges::sort(axes, {}, &Term::as_integer);
     node.draft.graph.nodes.back().spelling = node.op.type + to_string(axes);
   }
