@@ -335,13 +335,19 @@ class GraphWriter {
     return shape;
   }
 
-  // Equal sizes get equal names, since a number may contradict what ONNX wrongly infers. Empty for
-  // a value whose sizes no runtime needs.
+  // Equal sizes get equal names. Empty for a value whose sizes no runtime needs.
   onnx::TensorShapeProto name_summed_sizes(ValueId id) {
     onnx::TensorShapeProto shape;
     if (!summands_.contains(id)) return shape;
-    for (const tensor::Term size : graph_[id].type.shape.value())
-      shape.add_dim()->set_dim_param(fmt::format("size_{:x}", size.hash()));
+    for (const tensor::Term size : graph_[id].type.shape.value()) {
+      // ONNX may infer another number for a side after such a pool, and calls that invalid.
+      const bool may_clash = has_ceiling_pool_ && shape.dim_size() >= 2;
+      if (const auto number = size.as_integer(); number && !may_clash) {
+        shape.add_dim()->set_dim_value(*number);
+      } else {
+        shape.add_dim()->set_dim_param(fmt::format("size_{:x}", size.hash()));
+      }
+    }
     return shape;
   }
 
@@ -384,6 +390,7 @@ class GraphWriter {
   const Graph& graph_;
   bool is_body_;
   std::unordered_set<ValueId> summands_;
+  bool has_ceiling_pool_ = has_ceiling_pool(graph_);
   Names scope_;
   std::vector<Role> roles_;
   std::vector<std::string> names_;

@@ -60,4 +60,11 @@ std::unordered_set<tensor::ValueId> summands_to_declare(const tensor::Graph& gra
   return summands;
 }
 
+bool has_ceiling_pool(const tensor::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const tensor::Node& node) {
+    const tensor::AttributeValue* mode = node.op.find("ceil_mode");
+    return mode != nullptr && *mode != tensor::AttributeValue(tensor::Term(0));
+  });
+}
+
 }  // namespace onnxsat::frontend

@@ -11,4 +11,6 @@ namespace onnxsat::frontend {
 // its blocked layout; its other way with those fails on an empty batch.
 std::unordered_set<tensor::ValueId> summands_to_declare(const tensor::Graph& graph);
 
+bool has_ceiling_pool(const tensor::Graph& graph);
+
 }  // namespace onnxsat::frontend
