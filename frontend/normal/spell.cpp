@@ -109,16 +109,6 @@ void as_in_table(Emitter& out, const Node& node) {
   finish_node(out, node, node.op.type, node.inputs, table_attributes(out, node));
 }
 
-// ONNX Runtime joins a bias to the residual sum after it only if the bias comes second.
-void add(Emitter& out, const Node& node) {
-  Ids inputs = node.inputs;
-  const bool bias_is_first = out.graph[inputs[0]].data && !out.graph[inputs[1]].data &&
-                             shape_of(out, node, 0).size() == 1 &&
-                             shape_of(out, node, 1).size() == 3;
-  if (bias_is_first) std::ranges::reverse(inputs);
-  finish_node(out, node, "Add", inputs);
-}
-
 // For a list that is an attribute before `opset`, and then an input.
 void finish_with_list(Emitter& out, const Node& node, std::string_view type, std::string name,
                       const Terms& list, int opset, Attributes attributes = {}) {
@@ -442,7 +432,6 @@ using Speller = void (*)(Emitter&, const Node&);
 
 Speller speller_of(const tensor::Op& op) {
   static const std::map<std::string_view, Speller> kSpecial = {
-      {"Add", add},
       {"AveragePool", pool},
       {"Cast", cast},
       {"Clip", clip},

@@ -6,9 +6,9 @@
 
 namespace onnxsat::frontend {
 
-// The operands of sums whose dynamic sizes are known to be equal, where ONNX Runtime must see that.
-// Only then does it join a sum to the LayerNormalization after it, or add two images directly in
-// its blocked layout; its other way with those fails on an empty batch.
+// The images in sums whose dynamic sizes are known to be equal. Only if ONNX Runtime sees that does
+// it add them directly in its blocked layout; its other way fails on an empty batch. Tokens are
+// left out: it would join their sum to a LayerNormalization, in a kernel that is slower in 1.32.
 std::unordered_set<tensor::ValueId> summands_to_declare(const tensor::Graph& graph);
 
 bool has_ceiling_pool(const tensor::Graph& graph);
