@@ -114,9 +114,7 @@ std::vector<cost::OperatorCost> unmodelled_costs(const Figures& figures, const F
   }
   std::map<std::string, cost::OperatorCost> by_name;
   for (const auto& [node, cost] : std::views::zip(figures.graph.nodes, figures.estimate.nodes)) {
-    bool has_body = false;
-    for_each_body(node.op, [&](const tensor::Body& /*body*/) { has_body = true; });
-    if (node.op.definition != nullptr || has_body || cost.time == 0) continue;
+    if (node.op.definition != nullptr || !bodies_of(node.op).empty() || cost.time == 0) continue;
     if (!opaque.contains(node.op.type)) continue;
     cost::OperatorCost& entry = by_name[node.op.type];
     entry = {node.op.type, entry.kernels + 1, entry.time + cost.time};

@@ -63,7 +63,9 @@ class ByCost : public Judge {
     const double total = std::ranges::fold_left(ratios, 0.0, std::plus());
     const bool pays = !(std::ranges::max(ratios) > kSameCost) &&
                       !(ratios[0] > kBarelyCheaper && only_grows(candidate.figures));
-    if (winner ? !pays || total >= best_total_ : !pays && !job_.converts_opset) return false;
+    const bool is_forced = job_.converts_opset && !winner;
+    if (!pays && !is_forced) return false;
+    if (winner && total >= best_total_) return false;
     best_total_ = total;
     return true;
   }

@@ -3,7 +3,6 @@
 // in. A node that stays may fuse or be laid out differently; that goes to a chain beside it.
 
 #include "optimizer/explain/regions.h"
-#include "frontend/inner_sizes.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -14,6 +13,7 @@
 #include <unordered_map>
 
 #include "egraph/explanation.h"
+#include "frontend/inner_sizes.h"
 #include "optimizer/explain/chain.h"
 #include "optimizer/explain/draft.h"
 #include "optimizer/explain/signature.h"
