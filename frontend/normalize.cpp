@@ -120,7 +120,8 @@ class Importer {
     const std::size_t first = draft_.graph.nodes.size();
     const Translation translation = translate(draft_, node.op, inputs, used);
     if (translation.exact) draft_.study_nodes(first);
-    if (translation.exact && !shared_.options.exact_empty) draft_.learn_from_nodes(first);
+    if (translation.exact && shared_.options.learning() != Learning::nothing)
+      draft_.learn_from_nodes(first);
     if (translation.exact && can_keep_nodes(first, translation.results)) {
       label_nodes(node, first, translation.results);
       return;
@@ -498,8 +499,10 @@ Graph normalize(const tensor::Model& model, const NormalizeOptions& options) {
     }
   }
   apply_known_sizes(given, types, assumed);
-  if (is_dynamic && !options.exact_empty) {
-    const NormalizeOptions survey{.missing_kernels = options.missing_kernels};
+  if (is_dynamic && options.learning() == Learning::inputs_too) {
+    const NormalizeOptions survey{.exact_empty = options.exact_empty,
+                                  .missing_kernels = options.missing_kernels,
+                                  .proof_learns = options.proof_learns};
     apply_known_sizes(import_model(model, survey, types, assumed).second, types, assumed);
   }
   return import_model(model, options, types, assumed).first;

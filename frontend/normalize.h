@@ -18,6 +18,15 @@ namespace onnxsat::frontend {
 using Evaluator =
     std::function<std::optional<std::vector<tensor::Tensor>>(const tensor::Model& model)>;
 
+// What is made of the conditions that a node needs of its sizes.
+enum class Learning : std::uint8_t {
+  nothing,
+  // Later nodes rely on them.
+  from_nodes,
+  // The inputs' sizes are also put in terms that show them.
+  inputs_too,
+};
+
 struct NormalizeOptions {
   // The least size of an input's dynamic dimension.
   std::int64_t least_size = 0;
@@ -30,6 +39,12 @@ struct NormalizeOptions {
   std::span<const tensor::MissingKernel> missing_kernels;
   // Conditions that the user vouches for, over the sizes of separate_axes().
   tensor::Terms assumed;
+  // Only a proof has the choice. It must then show the conditions of the nodes in their order.
+  Learning proof_learns = Learning::nothing;
+
+  [[nodiscard]] Learning learning() const {
+    return exact_empty ? proof_learns : Learning::inputs_too;
+  }
 };
 
 // The inputs' types, with a symbol for each dynamic axis. The first axis of a name keeps it. Each

@@ -1,14 +1,10 @@
 #include "verify/proof/pair.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "frontend/normalize.h"
-#include "frontend/schema.h"
-#include "io/error.h"
-#include "io/wording.h"
 #include "verify/proof/assumption.h"
+#include "verify/proof/pairing.h"
 #include "verify/proof/setting.h"
 #include "verify/proof/suggest.h"
 
@@ -21,88 +17,6 @@ using tensor::Model;
 using tensor::ValueId;
 
 constexpr std::size_t kMostCases = 128;
-
-// Gives `after` the inputs of `before`, in their order.
-void pair_inputs(const Graph& before, Graph& after) {
-  for (const ValueId id : after.inputs) {
-    const auto has_name = [&](ValueId other) { return before[other].name == after[id].name; };
-    if (std::ranges::any_of(before.inputs, has_name)) continue;
-    throw Error("", fmt::format("the second model has an input '{}' that the first lacks",
-                                io::printable(after[id].name)));
-  }
-  std::vector<ValueId> paired;
-  for (const ValueId id : before.inputs) {
-    const tensor::Value& input = before[id];
-    const std::string name = io::printable(input.name);
-    const auto twin = std::ranges::find_if(
-        after.inputs, [&](ValueId own) { return after[own].name == input.name; });
-    paired.push_back(twin != after.inputs.end() ? *twin : after.add_value(input));
-    const tensor::Value& own = after[paired.back()];
-    if (to_string(own.type) != to_string(input.type) || own.type.other != input.type.other) {
-      throw Error("", fmt::format("the input '{}' is {} in the first model and {} in the second",
-                                  name, io::printable(to_string(input.type)),
-                                  io::printable(to_string(own.type))));
-    }
-    if (own.data != input.data)
-      throw Error("", fmt::format("the input '{}' has another default in the second model", name));
-    after[paired.back()].type = input.type;
-  }
-  after.inputs = std::move(paired);
-}
-
-void pair_outputs(const Graph& before, Graph& after) {
-  std::vector<tensor::Output> paired;
-  for (const tensor::Output& output : before.outputs) {
-    const auto twin = std::ranges::find(after.outputs, output.name, &tensor::Output::name);
-    if (twin == after.outputs.end()) return;
-    paired.push_back(*twin);
-  }
-  if (paired.size() == after.outputs.size()) after.outputs = std::move(paired);
-}
-
-Terms input_symbols(const Graph& graph) {
-  Terms symbols;
-  for (const ValueId id : graph.inputs) {
-    for (const Term size : graph[id].type.shape.value_or(Terms{})) {
-      if (size.kind() == TermKind::symbol) add_once(symbols, size);
-    }
-  }
-  return symbols;
-}
-
-// The sizes that opaque nodes make are numbered in each graph alone.
-void rename_own_sizes(Graph& graph) {
-  Terms seen = input_symbols(graph);
-  Substitution renaming;
-  for (const tensor::Value& value : graph.values) {
-    for (const Term size : value.type.shape.value_or(Terms{})) {
-      for (const Term symbol : symbols_of(size)) {
-        if (add_once(seen, symbol))
-          renaming.add(symbol, tensor::dimension(symbol.name() + "'", symbol.bounds().least));
-      }
-    }
-  }
-  for (tensor::Node& node : graph.nodes) node.op = renaming(std::move(node.op));
-  for (tensor::Value& value : graph.values) {
-    if (value.type.shape) value.type.shape = renaming(*value.type.shape);
-  }
-}
-
-// An opaque operator means the same in both models only if they import the same version of it and,
-// since it may be a local function, define the same functions.
-void part_opaque_nodes(Graph& graph, const Model& own, const Model& other) {
-  for (tensor::Node& node : graph.nodes) {
-    if (node.op.definition != nullptr) continue;
-    const auto version = [&](const Model& model) {
-      const auto found = model.opsets.find(node.op.domain);
-      const int opset = found == model.opsets.end() ? 0 : found->second;
-      return node.op.domain.empty() ? frontend::since_version(node.op.type, opset) : opset;
-    };
-    const bool is_standard = node.op.domain.empty() && version(own) != 0;
-    if (version(own) != version(other) || (!is_standard && own.extras != other.extras))
-      node.op.overload += "'";
-  }
-}
 
 // A Squeeze without axes has a rank only once it is known which sizes are 1.
 std::optional<Term> size_that_decides_rank(const Graph& graph) {
@@ -124,10 +38,7 @@ class PairProver {
  public:
   PairProver(Model before, Model after, const PairOptions& options)
       : before_(std::move(before)), after_(std::move(after)), options_(options) {
-    frontend::settle_initializers(before_, frontend::Initializers::automatic);
-    frontend::settle_initializers(after_, frontend::Initializers::automatic);
-    pair_inputs(before_.graph, after_.graph);
-    pair_outputs(before_.graph, after_.graph);
+    pair_interfaces(before_, after_);
     symbols_ = input_symbols(before_.graph);
     // Only the inputs are read, whose sizes may be 0 there, so that nothing is simplified away.
     given_.before = before_.graph;
@@ -152,7 +63,9 @@ class PairProver {
         }
         continue;
       }
-      Proof proof = prove(claim, {&before_, &after_, options_.smtlib});
+      Proof proof = prove(claim, {.before = &before_,
+                                  .after = &after_,
+                                  .smtlib = options_.smtlib});
       if (proof.counterexample)
         return refutation(claim, *proof.counterexample, sizes, cases.size() == 1);
       if (proof.verdict != Verdict::vacuous && result.verdict != Verdict::unknown)
