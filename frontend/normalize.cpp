@@ -1,7 +1,8 @@
 // One pass over the nodes, in order. Each is translated into modelled nodes if that is exact and
 // can be written back; otherwise it is copied as an opaque node, with the best types we can get.
 // A body becomes a graph of its own that starts from what is known of its captures, except that
-// the branch that an If is known to take is added to the enclosing graph.
+// the branch that an If is known to take is added to the enclosing graph. For a proof, so is
+// the body of a function: the model's own, or the one by which ONNX defines an operator.
 //
 // A model with dynamic inputs is read twice. The first pass only learns what its nodes need of the
 // inputs' sizes: a MatMul makes two of them equal, and a Reshape that infers one size needs the
@@ -40,6 +41,9 @@ constexpr std::int64_t kInferenceElements = 1024;
 // Each Loop's body may be normalized a few times, so nested ones multiply.
 constexpr int kDeepestGuess = 3;
 constexpr int kGuesses = 3;
+// Functions that call others can come to millions of nodes, which no proof could use.
+constexpr int kDeepestCall = 32;
+constexpr std::size_t kMostValuesForCalls = 200'000;
 
 const TensorType& output_type(const Graph& graph, std::size_t i) {
   return graph[graph.outputs[i].value].type;
@@ -111,7 +115,7 @@ class Importer {
   void import_node(const Node& node) {
     Ids inputs;
     for (const ValueId input : node.inputs) inputs.push_back(value_of(input));
-    if (inline_branch(node, inputs)) return;
+    if (inline_branch(node, inputs) || inline_function(node, inputs)) return;
     recover_rank(node.op, inputs);
     std::vector<bool> used;
     for (const ValueId output : node.outputs) {
@@ -197,6 +201,53 @@ class Importer {
     }
     bind(node, branch.import_nodes());
     return true;
+  }
+
+  // Functions
+
+  bool inline_function(const Node& node, const Ids& inputs) {
+    if (!shared_.options.exact_empty || node.op.definition != nullptr) return false;
+    if (shared_.open_calls == kDeepestCall || draft_.graph.values.size() > kMostValuesForCalls)
+      return false;
+    // Where a translator gives up, the node may be invalid, and ONNX's body would not show it.
+    if (node.op.domain.empty() && has_translator(node.op.type)) return false;
+    const auto body = shared_.functions.body_of(node, draft_.graph.types_of(inputs), shared_.opset);
+    if (!body) return false;
+    const std::size_t first_node = draft_.graph.nodes.size();
+    const std::size_t first_value = draft_.graph.values.size();
+    const KnownSizes known = draft_.known;
+    const Ids results = import_call(*body, inputs);
+    const auto made = std::span(draft_.graph.nodes).subspan(first_node);
+    const auto is_understood = [&](const Node& each) {
+      return each.op.definition != nullptr ||
+             (each.outputs.size() == 1 &&
+              (each.op.is_opaque("Shape") || each.op.is_opaque("Size")) &&
+              draft_.elements(each.outputs[0]));
+    };
+    if (!body->may_hold_opaque_nodes && !std::ranges::all_of(made, is_understood)) {
+      draft_.graph.nodes.resize(first_node);
+      draft_.known = known;
+      return false;
+    }
+    bind(node, results);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] != kAbsent && index_of(results[i]) >= first_value)
+        draft_.graph[results[i]].name = source_[node.outputs[i]].name;
+    }
+    return true;
+  }
+
+  Ids import_call(const FunctionBody& body, Ids operands) {
+    std::erase(operands, kAbsent);
+    Importer callee(draft_, body.graph, depth_);
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      callee.values_[index_of(body.graph.inputs[i])] = operands[i];
+    const int opset = std::exchange(shared_.opset, body.opset);
+    ++shared_.open_calls;
+    Ids results = callee.import_nodes();
+    --shared_.open_calls;
+    shared_.opset = opset;
+    return results;
   }
 
   // Opaque nodes

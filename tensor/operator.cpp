@@ -137,6 +137,13 @@ const std::vector<Operator>& operators() {
     add_attention_operators(entries);
     add_activated_operators(entries);
     add_quantizing_operators(entries);
+    const std::size_t first_for_proofs = entries.size();
+    add_further_elementwise_operators(entries);
+    add_further_reductions(entries);
+    add_further_indexing_operators(entries);
+    add_conditioning_operators(entries);
+    for (Operator& entry : std::span(entries).subspan(first_for_proofs))
+      entry.classes = {"ForProofs"};
     return entries;
   }();
   return table;

@@ -17,13 +17,18 @@ constexpr int kWorthRemembering = 64;
 
 std::optional<Scalar> applied(const std::string& name, std::span<const Scalar> args) {
   static const std::map<std::string_view, double (*)(double)> functions = {
-      {"exp", std::exp}, {"log", std::log},     {"sqrt", std::sqrt},
-      {"erf", std::erf}, {"tanh", std::tanh},   {"sin", std::sin},
-      {"cos", std::cos}, {"floor", std::floor}, {"ceil", std::ceil}};
+      {"exp", std::exp},   {"log", std::log},   {"sqrt", std::sqrt},  {"erf", std::erf},
+      {"tanh", std::tanh}, {"sin", std::sin},   {"cos", std::cos},    {"floor", std::floor},
+      {"ceil", std::ceil}, {"atan", std::atan}, {"asinh", std::asinh}};
   if (name == "pow" && args.size() == 2) return std::pow(to_double(args[0]), to_double(args[1]));
+  if (name == "atan2" && args.size() == 2)
+    return std::atan2(to_double(args[0]), to_double(args[1]));
+  if (name == "bit_and" && args.size() == 2)
+    return std::get<std::int64_t>(args[0]) & std::get<std::int64_t>(args[1]);
   if (name == kResampling) return resampling_weight(args);
   if (args.size() != 1) return std::nullopt;
   if (name == "is_nan") return std::isnan(to_double(args[0]));
+  if (name == "is_inf") return std::isinf(to_double(args[0]));
   if (name.starts_with("to_")) {
     if (const auto type = element_type_named(name.substr(3))) return convert(args[0], *type);
   }

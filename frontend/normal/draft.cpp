@@ -353,7 +353,9 @@ std::optional<Terms> Draft::track_opaque(const Node& node) {
 
 // A reduction to one element, whatever its axes, takes in all the others.
 std::optional<Terms> Draft::track_reduction(const Node& node) {
-  const std::string& type = node.op.type;
+  std::string_view type = node.op.type;
+  if (node.op.is("IntegerReduceMin") || node.op.is("IntegerReduceMax"))
+    type.remove_prefix(type.find("Reduce"));
   const bool known =
       type == "ReduceProd" || type == "ReduceSum" || type == "ReduceMin" || type == "ReduceMax";
   if (!known || !node.op.domain.empty() || node.inputs.empty()) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "frontend/function_bodies.h"
 #include "frontend/normal/sizes.h"
 #include "frontend/normalize.h"
 #include "frontend/schema.h"
@@ -23,6 +24,9 @@ struct Normalization {
   // Over the inputs' sizes.
   tensor::Terms assumed;
   std::int64_t fresh_symbols = 0;
+  FunctionBodies functions{model};
+  // How many functions are being expanded, one within the other.
+  int open_calls = 0;
 
   // A size about which nothing is known, but perhaps what it is likely to be.
   tensor::Term fresh_size(std::optional<tensor::Term> hint = std::nullopt);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/normal/proof/composing.h"
 #include "frontend/normal/translation/source.h"
 
 namespace onnxsat::frontend {
@@ -32,28 +33,20 @@ Results runtime_operator(Source& node) {
 }
 
 // Null if the operator is not modelled.
-Translator translator_of(const std::string& type) {
+Translator translator_of(const std::string& type, bool for_proof) {
+  const tensor::Operator* definition = tensor::find_operator(type);
+  if (definition != nullptr && definition->in_class("ForProofs") && !for_proof) return nullptr;
   if (const Translator found = shape_translator(type)) return found;
   if (const Translator found = arithmetic_translator(type)) return found;
-  const tensor::Operator* definition = tensor::find_operator(type);
   if (definition == nullptr) return nullptr;
   return definition->attribute("strides") != nullptr ? translation::windowed
                                                      : translation::as_in_table;
 }
 
-}  // namespace
-
-Translation translate(Draft& draft, const Op& op, std::span<const ValueId> inputs,
-                      const std::vector<bool>& used) {
-  Translator translator = op.domain.empty() ? translator_of(op.type) : nullptr;
-  if (op.domain == "com.microsoft") translator = runtime_operator;
-  if (translator == nullptr || draft.shared.opset < 7 || op.captures != 0) return {};
-  if (op.domain.empty() && since_version(op.type, draft.shared.opset) == 0) return {};
-  for (const ValueId input : inputs) {
-    if (input == kAbsent) continue;
-    if (!is_plain(draft.graph[input].type.element) || !draft.graph[input].type.shape) return {};
-  }
-  Source node{draft, op, inputs, used};
+Translation attempt(Translator translator, Source node) {
+  if (translator == nullptr) return {};
+  Draft& draft = node.draft;
+  const std::vector<bool>& used = node.used;
   const std::size_t nodes_before = draft.graph.nodes.size();
   try {
     Results results = translator(node);
@@ -65,6 +58,32 @@ Translation translate(Draft& draft, const Op& op, std::span<const ValueId> input
     return {};
   }
 }
+
+}  // namespace
+
+Translation translate(Draft& draft, const Op& op, std::span<const ValueId> inputs,
+                      const std::vector<bool>& used) {
+  if (op.definition != nullptr)
+    return {{draft.graph.add(op.type, {inputs.begin(), inputs.end()}, op.attributes)}, true};
+  if (draft.shared.opset < 7 || op.captures != 0) return {};
+  for (const ValueId input : inputs) {
+    if (input == kAbsent) continue;
+    if (!is_plain(draft.graph[input].type.element) || !draft.graph[input].type.shape) return {};
+  }
+  const Source node{draft, op, inputs, used};
+  const bool is_standard = op.domain.empty() && since_version(op.type, node.opset()) != 0;
+  Translator translator = is_standard ? translator_of(op.type, node.for_proof()) : nullptr;
+  if (op.domain == "com.microsoft") translator = runtime_operator;
+  const std::size_t nodes_before = draft.graph.nodes.size();
+  Translation plain = attempt(translator, node);
+  if (plain.exact || !node.for_proof()) return plain;
+  draft.graph.nodes.resize(nodes_before);
+  Translation composed =
+      attempt(is_standard ? standard_composer(node) : runtime_composer(op), node);
+  return composed.exact ? composed : plain;
+}
+
+bool has_translator(const std::string& type) { return translator_of(type, true) != nullptr; }
 
 std::optional<Shape> derive_shape(Draft& draft, const Op& op, std::span<const ValueId> inputs) {
   const std::vector<bool> none;

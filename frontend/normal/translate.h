@@ -19,6 +19,9 @@ struct Translation {
 Translation translate(Draft& draft, const tensor::Op& op, std::span<const tensor::ValueId> inputs,
                       const std::vector<bool>& used);
 
+// Whether translate() knows the standard operator, in some of its forms.
+bool has_translator(const std::string& type);
+
 // The shape of an opaque node's first result, if we know it better than ONNX's inference.
 std::optional<tensor::Shape> derive_shape(Draft& draft, const tensor::Op& op,
                                           std::span<const tensor::ValueId> inputs);

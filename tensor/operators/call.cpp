@@ -3,6 +3,36 @@
 #include <algorithm>
 
 namespace onnxsat::tensor {
+namespace {
+
+constexpr std::int64_t kMostSpelledOut = 16;
+
+bool speaks_of_sizes_alone(Term term) {
+  constexpr int kLongest = 200;
+  const TermKind kind = term.kind();
+  if (term.sort() == Sort::real || kind == TermKind::read || kind == TermKind::apply) return false;
+  if (term.size() > kLongest || kind == TermKind::sum || kind == TermKind::maximum) return false;
+  return std::ranges::all_of(term.args(), speaks_of_sizes_alone);
+}
+
+// All the indices within small extents, and else the first and the last.
+std::vector<Index> telling_indices(const Shape& extents) {
+  const auto count = to_integers(extents) ? product(extents).as_integer() : std::nullopt;
+  if (!count || *count > kMostSpelledOut) {
+    Index last;
+    for (const Term extent : extents) last.push_back(extent - 1);
+    return {Index(extents.size(), 0), last};
+  }
+  std::vector<Index> indices;
+  for (std::int64_t position = 0; position < *count; ++position) {
+    Index& index = indices.emplace_back();
+    for (int axis = 0; axis < std::ssize(extents); ++axis)
+      index.push_back(modulo(floor_div(position, product(part(extents, axis + 1))), extents[axis]));
+  }
+  return indices;
+}
+
+}  // namespace
 
 void Call::require(Term holds, const char* complaint, Terms details) {
   if (holds.is_true()) return;
@@ -15,6 +45,16 @@ void Call::require(bool holds, const char* complaint, Terms details) {
 }
 
 void Call::require_everywhere(Shape extents, SymbolicTensor::Formula holds, const char* complaint) {
+  // Where the elements are known, as a Range's are, it says something of the sizes.
+  const bool is_empty = std::ranges::contains(extents, Term(0));
+  if (!is_empty && speaks_of_sizes_alone(holds(Index(extents.size(), 0)))) {
+    Term has_elements = truth(true);
+    for (const Term extent : extents) has_elements = has_elements && at_most(1, extent);
+    for (const Index& index : telling_indices(extents)) {
+      if (const Term instance = holds(index); speaks_of_sizes_alone(instance))
+        require(!has_elements || instance, complaint);
+    }
+  }
   meaning_.element_conditions.emplace_back(std::move(extents), std::move(holds), complaint);
 }
 
@@ -86,6 +126,33 @@ Terms joined(Terms front, const Terms& back) {
 Term within(Term position, Term size) { return at_most(0, position) && less(position, size); }
 
 Term function(std::string_view name, Term x) { return apply(name, Sort::real, {x}); }
+
+Term from_start(Term position, Term length) {
+  return ite(less(position, 0), position + length, position);
+}
+
+Term below(Term a, Term b) { return at_most(a, b) && !equal(a, b); }
+
+Term round_to_even(Term x) {
+  const auto floor = [](Term y) { return apply("floor", Sort::real, {y}); };
+  const Term up = floor(x + real(0.5));
+  const Term is_odd_tie = equal(up - x, real(0.5)) && !equal(2 * floor(up * real(0.5)), up);
+  return ite(is_odd_tie, up - 1, up);
+}
+
+SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine) {
+  Shape shape;
+  for (const SymbolicTensor& operand : call.operands)
+    shape = call.broadcast_shapes(shape, operand.shape);
+  const std::vector operands(call.operands.begin(), call.operands.end());
+  return {element, shape, [=, op = call.op](const Index& index) {
+            Terms elements;
+            for (const SymbolicTensor& operand : operands) {
+              elements.push_back(operand(broadcast_index(operand.shape, shape, index)));
+            }
+            return combine(op, elements);
+          }};
+}
 
 AttributeSpec real_attribute(std::string name, float fallback) {
   return {std::move(name), AttributeKind::real, real(fallback)};

@@ -52,6 +52,14 @@ Terms joined(Terms front, const Terms& back);
 Term within(Term position, Term size);
 // A function of the reals, such as "exp".
 Term function(std::string_view name, Term x);
+// A position that counts from the end if it is negative.
+Term from_start(Term position, Term length);
+// Unlike less(), this is false for a NaN.
+Term below(Term a, Term b);
+Term round_to_even(Term x);
+// A result whose element depends on one element of each operand, after broadcasting.
+using Combine = std::function<Term(const Op&, const Terms&)>;
+SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine);
 // A float attribute's default, rounded as ONNX stores it.
 AttributeSpec real_attribute(std::string name, float fallback);
 
@@ -73,5 +81,10 @@ void add_scatter_operators(Table& table);
 void add_attention_operators(Table& table);
 void add_activated_operators(Table& table);
 void add_quantizing_operators(Table& table);
+// Class: ForProofs. Only a proof's normal form has these, and no rule may name them.
+void add_further_elementwise_operators(Table& table);
+void add_further_reductions(Table& table);
+void add_further_indexing_operators(Table& table);
+void add_conditioning_operators(Table& table);
 
 }  // namespace onnxsat::tensor

@@ -10,22 +10,6 @@
 namespace onnxsat::tensor {
 namespace {
 
-using Combine = std::function<Term(const Op&, const Terms&)>;
-
-SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine) {
-  Shape shape;
-  for (const SymbolicTensor& operand : call.operands)
-    shape = call.broadcast_shapes(shape, operand.shape);
-  const std::vector operands(call.operands.begin(), call.operands.end());
-  return {element, shape, [=, op = call.op](const Index& index) {
-            Terms elements;
-            for (const SymbolicTensor& operand : operands) {
-              elements.push_back(operand(broadcast_index(operand.shape, shape, index)));
-            }
-            return combine(op, elements);
-          }};
-}
-
 Traits by_element(Traits traits) {
   traits.elementwise = true;
   return traits;
@@ -89,9 +73,6 @@ Operator predicate(std::string name, std::vector<Role> operands, Term (*formula)
           by_element({compares ? Effect::compares : Effect::tests})};
 }
 
-// Unlike less(), this is false for a NaN.
-Term below(Term a, Term b) { return at_most(a, b) && !equal(a, b); }
-
 Term clamp(Term x, Term least, Term greatest) { return min(max(x, least), greatest); }
 
 Term gelu(const Op& op, Term x) {
@@ -143,6 +124,9 @@ SymbolicTensor define_cast(Call& call) {
     }
     const bool exact = fits_in(held, to) && (is_float(to) || value.sort() == Sort::integer);
     if (is_float(to)) value = to_real(value);
+    // Runtimes round to 16 bits by way of float32 anyway.
+    const bool is_single = value.kind() == TermKind::apply && value.name() == "to_float";
+    if (is_single && is_float(to) && bits_of(to) == 16) value = value.args()[0];
     return exact ? value : apply("to_" + to_string(to), sort_of(to), {value});
   });
   if (fits_in(held, to)) result.held_in = held;

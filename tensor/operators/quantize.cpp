@@ -16,13 +16,6 @@ int require_levels(Call& call, ElementType element) {
   return least;
 }
 
-Term round_to_even(Term x) {
-  const auto floor = [](Term y) { return apply("floor", Sort::real, {y}); };
-  const Term up = floor(x + real(0.5));
-  const Term is_odd_tie = equal(up - x, real(0.5)) && !equal(2 * floor(up * real(0.5)), up);
-  return ite(is_odd_tie, up - 1, up);
-}
-
 SymbolicTensor define_quantize(Call& call) {
   call.require(call[0].element == ElementType::float32, "it is modelled for float32 only");
   const auto to = static_cast<ElementType>(call.op.integer("to"));

@@ -7,10 +7,6 @@
 namespace onnxsat::tensor {
 namespace {
 
-Term from_start(Term position, Term length) {
-  return ite(less(position, 0), position + length, position);
-}
-
 // The last of the updates within `extents` that lands on an element, or else its old value.
 Term last_update(const Shape& extents, const SymbolicTensor::Formula& lands,
                  const SymbolicTensor::Formula& update, Term old) {

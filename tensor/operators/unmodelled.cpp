@@ -79,6 +79,7 @@ TraitsByName opaque_traits() {
       {.work = Work::attention});
   // A modelled operator stays opaque in the forms that its entry does not cover.
   for (const Operator& entry : operators()) {
+    if (entry.in_class("ForProofs")) continue;
     Traits traits = entry.traits;
     if (traits.range != nullptr && !entry.attributes.empty()) traits.range = anything;
     if (traits.gain != nullptr && !entry.attributes.empty()) traits = {.work = traits.work};

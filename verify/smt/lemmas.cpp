@@ -7,7 +7,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <unordered_set>
+
+#include "tensor/float_format.h"
+#include "tensor/type.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -19,7 +23,8 @@ constexpr int kOrderRounds = 3;
 constexpr std::size_t kMostProducts = 40;
 constexpr std::size_t kMostLemmas = 800;
 constexpr std::size_t kMostCompared = 16;
-constexpr std::array kRising = {"exp", "log", "sqrt", "tanh", "erf"};
+constexpr std::array kRising = {"exp", "log", "sqrt", "tanh", "erf", "atan", "asinh"};
+constexpr std::array kOdd = {"tanh", "erf", "atan", "asinh", "sin"};
 
 Term at_least(Term a, Term b) { return at_most(b, a); }
 
@@ -63,6 +68,8 @@ class LemmaWriter {
         if (part.sort() == Sort::integer) {
           const Terms factors = integer_monomials(part)[0].factors;
           if (factors.size() > 1) add_once(products_, product(factors));
+        } else if (std::ranges::contains(part.args(), TermKind::inverse, &Term::kind)) {
+          pending_.push_back(part);
         }
         break;
       case TermKind::at_most:
@@ -103,6 +110,14 @@ class LemmaWriter {
       if (!divisor.as_integer()) add_once(multipliers_, divisor);
     } else if (term.kind() == TermKind::inverse) {
       define_inverse(term, x);
+    } else if (term.kind() == TermKind::multiply) {
+      define_ratio(term);
+    } else if (term.name() == "bit_and") {
+      define_bit_and(term);
+    } else if (term.name() == "pow") {
+      define_power(term);
+    } else if (term.name().starts_with("to_") && x.sort() == Sort::real) {
+      define_cast(term, x);
     } else if (term.sort() == Sort::real && x.sort() == Sort::real) {
       define_function(term, x);
     }
@@ -137,16 +152,105 @@ class LemmaWriter {
       state(implies(domain_of(call), same_sign(x, call) && equal(call * call, x)));
     } else if (name == "tanh" || name == "erf") {
       state(less(real(-1), call) && less(call, real(1)) && same_sign(x, call));
+    } else if (name == "atan" || name == "asinh") {
+      state(same_sign(x, call));
     } else if (name == "sin" || name == "cos") {
       state(at_most(real(-1), call) && at_most(call, real(1)));
     }
-    if (!std::ranges::contains(kRising, name)) return;
-    for (const Term other : rising_) {
-      if (other.name() != name) continue;
-      const Term order = same_sign(x - other.args()[0], call - other);
-      state(implies(domain_of(call) && domain_of(other), order));
+    const bool rises = std::ranges::contains(kRising, name);
+    const bool is_odd = std::ranges::contains(kOdd, name);
+    if (!rises && !is_odd && name != "cos") return;
+    for (const Term other : earlier_like(call)) {
+      const Term y = other.args()[0];
+      if (rises) state(implies(domain_of(call) && domain_of(other), same_sign(x - y, call - other)));
+      if (is_odd || name == "cos")
+        state(implies(equal(x + y, real(0)), equal(call, is_odd ? -other : other)));
     }
-    if (rising_.size() < kMostCompared) rising_.push_back(call);
+  }
+
+  // The first few terms of the same function, which this one then joins.
+  Terms earlier_like(Term term) {
+    Terms like;
+    for (const Term other : compared_) {
+      if (other.kind() == term.kind() && other.name() == term.name()) like.push_back(other);
+    }
+    const auto is_call = [](Term other) { return other.kind() == TermKind::apply; };
+    const auto calls = static_cast<std::size_t>(std::ranges::count_if(compared_, is_call));
+    if ((is_call(term) ? calls : like.size()) < kMostCompared) compared_.push_back(term);
+    return like;
+  }
+
+  // Shares of one positive total, as in a Softmax, are in the order of their numerators.
+  void define_ratio(Term ratio) {
+    if (ratio.args().size() != 2) return;
+    const Terms factors(ratio.args().begin(), ratio.args().end());
+    for (const Term other : earlier_like(ratio)) {
+      const Terms others(other.args().begin(), other.args().end());
+      const Terms common = common_factors(factors, others);
+      if (common.size() != 1 || common[0].kind() != TermKind::inverse) continue;
+      const auto numerator = [&](const Terms& all) { return all[all[0] == common[0] ? 1 : 0]; };
+      state(implies(less(real(0), common[0]),
+                    same_sign(numerator(factors) - numerator(others), ratio - other)));
+    }
+  }
+
+  void define_power(Term call) {
+    const Term base = call.args()[0];
+    const Term exponent = call.args()[1];
+    state(implies(equal(exponent, real(0)) || equal(base, real(1)), equal(call, real(1))));
+    state(implies(equal(exponent, real(1)), equal(call, base)));
+    state(implies(less(real(0), base), less(real(0), call)));
+  }
+
+  void define_bit_and(Term call) {
+    for (const int side : {0, 1}) {
+      const Term a = call.args()[side];
+      const Term b = call.args()[1 - side];
+      state(implies(equal(a, b) || equal(b, -1), equal(call, a)));
+      state(implies(equal(a + b, -1), equal(call, 0)));
+      state(implies(at_least(a, 0), at_least(call, 0) && at_most(call, a)));
+      const std::int64_t mask = b.as_integer().value_or(0);
+      if (mask > 0 && mask < tensor::kSizeBound && (mask & (mask + 1)) == 0)
+        state(equal(call, modulo(a, mask + 1)));
+      for (const Term other : side == 0 ? earlier_like(call) : Terms{})
+        state(implies(equal(a, other.args()[1]) && equal(b, other.args()[0]), equal(call, other)));
+    }
+  }
+
+  // A real number that is rounded to a float, or truncated to an integer.
+  void define_cast(Term call, Term x) {
+    const auto type = tensor::element_type_named(call.name().substr(3));
+    if (!type || !is_plain(*type) || traits(x).has_non_finite) return;
+    if (const auto number = x.as_real()) {
+      const tensor::Scalar result = convert(*number, *type);
+      if (std::abs(tensor::to_double(result) - *number) < std::max(1.0, std::abs(*number) / 2))
+        state(equal(call, tensor::to_term(result)));
+    } else if (is_float(*type)) {
+      define_rounding(call, x, *type);
+    } else if (is_integer(*type)) {
+      const bool is_signed = tensor::to_double(convert(std::int64_t{-1}, *type)) < 0;
+      const double end = std::exp2(bits_of(*type) - (is_signed ? 1 : 0));
+      const Term whole = ite(at_least(x, real(0)), tensor::apply("floor", Sort::real, {x}),
+                             tensor::apply("ceil", Sort::real, {x}));
+      state(implies(at_most(real(is_signed ? -end : 0), x) && less(x, real(end)),
+                    equal(to_real(call), whole)));
+    }
+  }
+
+  void define_rounding(Term call, Term x, tensor::ElementType type) {
+    state(implies(at_least(x, real(0)), at_least(call, real(0))) &&
+          implies(at_most(x, real(0)), at_most(call, real(0))));
+    if (x.kind() == TermKind::to_real) {
+      const Term exact = real(std::exp2(tensor::float_format(type).fraction_bits + 1));
+      state(implies(at_most(-exact, x) && at_most(x, exact), equal(call, x)));
+    }
+    for (const Term other : earlier_like(call)) {
+      const Term y = other.args()[0];
+      state(implies(at_most(x, y), at_most(call, other)) &&
+            implies(at_most(y, x), at_most(other, call)));
+      state(implies(equal(x + y, real(0)), equal(call, -other)));
+      state(implies(equal(x, other) || equal(y, call), equal(call, other)));
+    }
   }
 
   // Ties a product to its factors, and to the earlier products that share some.
@@ -217,7 +321,7 @@ class LemmaWriter {
   Terms products_;
   Terms differences_;
   Terms multipliers_;
-  Terms rising_;
+  Terms compared_;
   Terms inverses_;
   std::unordered_set<Term> seen_;
   std::unordered_set<Term> stated_;

@@ -198,15 +198,8 @@ Results tile(Source& node) {
 }
 
 Results pad(Source& node) {
-  const Terms given = required(node.list("pads", 1));
-  const auto axes = axes_in(node.list("axes", 3).value_or(first_axes(node.rank())), node.rank());
-  require(given.size() == 2 * axes.size());
+  const Terms pads = pads_of_all_axes(node);
   const std::size_t rank = node.shape().size();
-  Terms pads(2 * rank, 0);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    pads[axes[i]] = given[i];
-    pads[rank + axes[i]] = given[axes.size() + i];
-  }
   node.exact = node.text("mode", "constant") == "constant";
   // ONNX Runtime lets one side crop what the other adds.
   for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -243,6 +236,19 @@ Results range(Source& node) {
 }
 
 }  // namespace
+
+Terms pads_of_all_axes(const Source& node) {
+  const Terms given = required(node.list("pads", 1));
+  const auto axes = axes_in(node.list("axes", 3).value_or(first_axes(node.rank())), node.rank());
+  require(given.size() == 2 * axes.size());
+  const std::size_t rank = node.shape().size();
+  Terms pads(2 * rank, 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    pads[axes[i]] = given[i];
+    pads[rank + axes[i]] = given[axes.size() + i];
+  }
+  return pads;
+}
 
 Translator shape_translator(const std::string& type) {
   static const std::map<std::string_view, Translator> kTranslators = {

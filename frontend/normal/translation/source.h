@@ -97,6 +97,11 @@ struct Source {
   ValueId reshape(ValueId value, Shape sizes) {
     return add("Reshape", {value}, {{"shape", std::move(sizes)}});
   }
+  // For a proof: the value, by way of a node that is valid only where a condition on sizes holds.
+  ValueId checked(ValueId value, Term condition) {
+    if (condition.is_true()) return value;
+    return add("Checked", {value}, {{"holds", condition}});
+  }
   void drop_attribute(std::string_view name) {
     std::erase_if(op.attributes, [&](const Attribute& each) { return each.name == name; });
   }
@@ -119,6 +124,9 @@ Results einsum(Source& node);
 // Each is null for an operator that is not its kind, or needs no code.
 Translator shape_translator(const std::string& type);
 Translator arithmetic_translator(const std::string& type);
+
+// A Pad's amounts: before each axis, then after each.
+Terms pads_of_all_axes(const Source& node);
 
 // For an opaque node. Nothing, or an Error, if ONNX's inference has to do.
 std::optional<Shape> derived_shape(const Source& node);

@@ -16,16 +16,18 @@ Terms same_pads(Source& node, const Terms& kernel, bool more_at_end) {
   for (std::size_t i = 0; i < count; ++i) {
     require(strides[i].bounds().least >= 1);
     const Term size = shape[i + 2];
-    const auto total =
-        ((ceil_div(size, strides[i]) - 1) * strides[i] + kernel[i] - size).as_integer();
+    const Term needed = (ceil_div(size, strides[i]) - 1) * strides[i] + kernel[i] - size;
     // Runtimes shift the windows if two or more elements are to spare.
-    if (!total || *total < -1) {
+    const bool never_shifts = at_most(strides[i] - 1, max(kernel[i], 1)).is_true();
+    if (needed.as_integer() ? needed.as_integer() < -1 : !node.for_proof() || !never_shifts) {
       node.exact = false;
       pads[i] = kernel[i] - 1;
-    } else if (*total > 0) {
-      pads[i] = more_at_end ? *total / 2 : *total - *total / 2;
-      pads[count + i] = Term(*total) - pads[i];
+      continue;
     }
+    const Term total = max(needed, 0);
+    const Term half = floor_div(total, 2);
+    pads[i] = more_at_end ? half : total - half;
+    pads[count + i] = total - pads[i];
   }
   return pads;
 }
@@ -51,13 +53,14 @@ void allow_for_small_inputs(Source& node, ValueId result) {
 
 Results windowed(Source& node) {
   Terms kernel;
+  Term agrees = tensor::truth(true);
   if (node.op.type.starts_with("Conv")) {
     const Shape weights = node.shape(1);
     require(weights.size() > 2);
     kernel.assign(weights.begin() + 2, weights.end());
     if (node.op.find("kernel_shape") != nullptr) {
-      const Term agrees = all_equal(kernel, node.op.terms("kernel_shape"));
-      require(node.for_proof() ? agrees.is_true() : !agrees.is_false());
+      agrees = all_equal(kernel, node.op.terms("kernel_shape"));
+      require(!agrees.is_false());
       node.drop_attribute("kernel_shape");
     }
   } else {
@@ -73,6 +76,7 @@ Results windowed(Source& node) {
   }
   Results results = as_in_table(node);
   if (node.op.type.ends_with("Pool")) allow_for_small_inputs(node, results[0]);
+  if (node.for_proof()) results[0] = node.checked(results[0], agrees);
   return results;
 }
 
