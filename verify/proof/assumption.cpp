@@ -10,6 +10,7 @@
 #include "io/error.h"
 #include "io/infix.h"
 #include "io/wording.h"
+#include "verify/proof/steering.h"
 #include "verify/smt/formula.h"
 
 namespace onnxsat::verify {
@@ -154,6 +155,12 @@ class Parser : io::InfixParser<Term> {
         if (size.name() != word) continue;
         at_ += word.size();
         return size;
+      }
+    }
+    for (const tensor::ValueId id : claim_.before.inputs) {
+      for (const Term element : element_symbols(claim_.before[id])) {
+        known.push_back(element.name());
+        if (element.name().starts_with(word) && accept(element.name())) return element;
       }
     }
     fail(fmt::format("no input has a dimension named '{}'{}", word, io::did_you_mean(word, known)));

@@ -6,6 +6,7 @@
 #include "verify/proof/assumption.h"
 #include "verify/proof/pairing.h"
 #include "verify/proof/setting.h"
+#include "verify/proof/steering.h"
 #include "verify/proof/suggest.h"
 
 namespace onnxsat::verify {
@@ -43,6 +44,7 @@ class PairProver {
     // Only the inputs are read, whose sizes may be 0 there, so that nothing is simplified away.
     given_.before = before_.graph;
     for (const std::string& text : options.assumptions) add_assumption(given_, text);
+    find_steering_inputs();
   }
 
   PairProof run() {
@@ -75,12 +77,29 @@ class PairProver {
   }
 
  private:
+  void find_steering_inputs() {
+    const Terms assumed = symbols_of(tensor::all_of(given_.assumptions));
+    SteeringInputs found;
+    bool could_steer = false;
+    for (std::size_t i = 0; i < before_.graph.inputs.size(); ++i) {
+      for (const Term symbol : element_symbols(before_.graph[before_.graph.inputs[i]])) {
+        could_steer = true;
+        if (std::ranges::contains(assumed, symbol)) found.insert(i);
+      }
+    }
+    if (!could_steer) return;
+    for (const Model* model : {&before_, &after_})
+      found.merge(steering_inputs(normal_form(*model, symbols_)));
+    steering_ = std::move(found);
+  }
+
   [[nodiscard]] Graph normal_form(Model model, const Terms& sizes) const {
     for (const ValueId id : model.graph.inputs) {
       auto& shape = model.graph[id].type.shape;
       for (std::size_t axis = 0; shape && axis < shape->size(); ++axis)
         (*shape)[axis] = replace((*shape)[axis], symbols_, sizes);
     }
+    read_symbols_for(steering_, model.graph);
     return frontend::normalize(model, {.least_size = options_.least_size, .exact_empty = true});
   }
 
@@ -91,6 +110,7 @@ class PairProver {
     part_opaque_nodes(claim.after, after_, before_);
     for (Term& assumption : claim.assumptions) assumption = replace(assumption, symbols_, sizes);
     for (tensor::ElementFact& fact : claim.facts) fact.holds = replace(fact.holds, symbols_, sizes);
+    tie_to_symbols(steering_, claim);
     return claim;
   }
 
@@ -104,6 +124,11 @@ class PairProver {
       if (const auto value = evaluate(sizes[i], valuation_of(values)))
         counterexample.values.emplace_back(symbols_[i], *value);
     }
+    for (const std::size_t position : steering_) {
+      for (const Term symbol : element_symbols(before_.graph[before_.graph.inputs[position]])) {
+        if (values.contains(symbol)) counterexample.values.emplace_back(symbol, values.at(symbol));
+      }
+    }
     result.counterexample = std::move(counterexample);
     return result;
   }
@@ -113,6 +138,7 @@ class PairProver {
   const PairOptions& options_;
   Terms symbols_;
   Claim given_;
+  SteeringInputs steering_;
 };
 
 }  // namespace
