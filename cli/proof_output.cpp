@@ -15,6 +15,7 @@ void ProofFiles::declare(Parser& parser) {
 Json to_json(const verify::Proof& proof, const std::vector<std::string>& suggestion) {
   Json result = {{"verdict", to_string(proof.verdict)}};
   if (!proof.reason.empty()) result["reason"] = proof.reason;
+  result["assumptions"] = proof.assumptions;
   if (!proof.counterexample) return result;
   Json dims = Json::object();
   for (const auto& [symbol, value] : proof.counterexample->values) {

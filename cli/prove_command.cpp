@@ -22,12 +22,14 @@ class Prove : public Command {
     parser.texts("--assume", "CONDITION", assumptions_,
                  "Take this for granted, such as 'P == N' or 'all(scale >= 0)'");
     parser.flag("--allow-empty", allow_empty_, "Let dimensions be 0 too");
+    parser.flag("--fast-math", fast_math_, "Over the reals alone: NaN and infinities do not count");
     files_.declare(parser);
   }
 
   ExitCode run(Console& console) override {
     std::string queries;
-    verify::PairOptions options{.least_size = allow_empty_ ? 0 : 1, .assumptions = assumptions_};
+    verify::PairOptions options{
+        .least_size = allow_empty_ ? 0 : 1, .assumptions = assumptions_, .fast_math = fast_math_};
     if (!files_.smtlib.empty())
       options.smtlib = [&](const std::string& query) { queries += query; };
     tensor::Model before = frontend::read_model(before_);
@@ -47,7 +49,7 @@ class Prove : public Command {
     console.print(report(proof));
     console.write_json(to_json(proof, proof.suggestion));
     if (proof.verdict == Verdict::proved) return kDone;
-    return proof.verdict == Verdict::refuted ? kDifferent : kUndecided;
+    return proof.verdict == Verdict::unknown ? kUndecided : kDifferent;
   }
 
  private:
@@ -56,6 +58,7 @@ class Prove : public Command {
       return Console::styled("refuted", Tone::bad) + "\n" +
              indented(describe(*proof.counterexample, proof.suggestion));
     }
+    if (proof.verdict == Verdict::refused) return "refused: " + proof.reason;
     if (proof.verdict == Verdict::unknown)
       return Console::styled("unknown", Tone::warning) + ": " + proof.reason;
     return fmt::format("{} over the reals, for all sizes from {}{}",
@@ -67,6 +70,7 @@ class Prove : public Command {
   std::string after_;
   std::vector<std::string> assumptions_;
   bool allow_empty_ = false;
+  bool fast_math_ = false;
   ProofFiles files_;
 };
 

@@ -84,6 +84,7 @@ class Verify : public Command {
     parser.arguments("FILE", paths_, "Rule files; without one, the built-in library");
     parser.texts("--only", "NAME", only_, "Verify just this rule or group");
     parser.count("--jobs", 1, jobs_, "How many rules to prove at once; default one for each core");
+    parser.number("--time-limit", "SECONDS", 0, time_limit_, "End with what is known by then");
     files_.declare(parser);
   }
 
@@ -94,6 +95,7 @@ class Verify : public Command {
     const verify::VerifyOptions options{
         .threads = static_cast<int>(std::min(jobs_.value_or(0), std::ssize(rules))),
         .smtlib = !files_.smtlib.empty(),
+        .time_limit = time_limit_,
         .report = [&](const RuleProof& proof) { console.print(report(proof, name_width)); }};
     const std::vector<RuleProof> proofs = verify::verify_rules(rules, options);
     write_files(proofs);
@@ -143,6 +145,7 @@ class Verify : public Command {
   std::vector<std::string> paths_;
   std::vector<std::string> only_;
   std::optional<std::int64_t> jobs_;
+  std::optional<double> time_limit_;
   ProofFiles files_;
 };
 

@@ -24,6 +24,10 @@ struct Claim {
   std::vector<ElementFact> facts;
   // Which case of a rule this is: "Unary=Relu, rank 3, $axis=1".
   std::string label;
+  // Values of both graphs, by the same id, that are assumed to hold no NaN or infinity.
+  std::vector<ValueId> finite;
+  // The claim is about the reals alone: NaNs and infinities, also inner ones, do not count.
+  bool fast_math = false;
 };
 
 }  // namespace onnxsat::tensor

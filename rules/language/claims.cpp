@@ -284,6 +284,11 @@ class CaseMaker : public Knowledge {
       results.assign(variant_.roots.size(), invalid.output);
     }
     Claim result{interpreter_.graph, interpreter_.graph, interpreter_.conditions, facts_, label_};
+    result.fast_math = interpreter_.rule.fast_math;
+    for (const ValueId id : ids_) {
+      if (id != kAbsent && std::ranges::contains(result.assumptions, is_finite(id)))
+        result.finite.push_back(id);
+    }
     for (std::size_t i = 0; i < results.size(); ++i) {
       const std::size_t root = variant_.roots[i];
       result.before.add_output(variant_.steps[root].name, ids_[root]);

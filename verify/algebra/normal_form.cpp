@@ -40,6 +40,15 @@ Term inverted(Term factor) {
   return factor.kind() == TermKind::inverse ? factor.args()[0] : inverse(factor);
 }
 
+// A power of quarters is a product of square roots, wherever either is defined.
+std::optional<Term> as_roots(Term term) {
+  const double quarters = is_call(term, "pow") ? 4 * term.args()[1].as_real().value_or(0) : 0;
+  if (quarters != 1 && quarters != 3 && quarters != 6) return std::nullopt;
+  const Term root = tensor::apply("sqrt", Sort::real, {term.args()[0]});
+  if (quarters == 6) return term.args()[0] * root;
+  return tensor::apply("sqrt", Sort::real, {root}) * (quarters == 3 ? root : real(1));
+}
+
 bool holds_data(Term term) { return !traits(term).tensors.empty() || traits(term).has_binder; }
 
 // What the guards and the range say of one variable: least <= it < end.
@@ -191,10 +200,13 @@ Polynomial Normalizer::polynomial(Term term) {
 }
 
 Polynomial Normalizer::expand(Term term) {
+  Deadline::check();
   const auto args = term.args();
   Polynomial result;
   switch (term.kind()) {
     case TermKind::literal:
+      if (const auto near = nearness_ != nullptr ? nearness_->fraction(term) : std::nullopt)
+        return constant(*near);
       return expand_literal(term);
     case TermKind::add:
       for (const Term arg : args) append(result, expand(arg));
@@ -292,6 +304,7 @@ Polynomial Normalizer::expand_atom(Term term) {
   if (term.kind() == TermKind::inverse) return expand_inverse(term.args()[0]);
   if (is_call(term, "exp")) return expand_exp(term.args()[0]);
   if (is_call(term, "log")) return expand_log(term.args()[0]);
+  if (const auto roots = as_roots(term)) return expand(*roots);
   if (spell_out_ && is_call(term, "tanh")) {
     return expand(1 - real(2) / (tensor::apply("exp", Sort::real, {2 * term.args()[0]}) + 1));
   }
@@ -338,7 +351,7 @@ Polynomial Normalizer::expand_exp(Term term) {
   // One sum may equal several on the other side, so those stay together.
   Polynomial sums;
   for (Summand part : parts) {
-    if (has_sum(part)) {
+    if (has_sum(part) && !spell_out_) {
       sums.push_back(std::move(part));
       continue;
     }
@@ -346,7 +359,9 @@ Polynomial Normalizer::expand_exp(Term term) {
     std::int64_t power = std::abs(part.coefficient.numerator);
     if (power > kLargestPower) power = 1;
     part.coefficient.numerator /= negative ? -power : power;
-    const Term base = exp(term_of({part}));
+    const Term exponent = term_of({part});
+    const bool undoes_log = is_call(exponent, "log") && is_positive(exponent.args()[0]);
+    const Term base = undoes_log ? exponent.args()[0] : exp(exponent);
     result.factors.insert(result.factors.end(), power, negative ? inverse(base) : base);
   }
   if (!sums.empty()) result.factors.push_back(exp(term_of(sums)));
@@ -357,8 +372,10 @@ bool Normalizer::is_positive(Term term) {
   const auto args = term.args();
   if (term.kind() == TermKind::sum)
     return is_positive(args[0]) && context_.entails(at_most(1, args[2]));
-  if (term.kind() != TermKind::multiply && term.kind() != TermKind::inverse)
-    return is_call(term, "exp");
+  if (term.kind() != TermKind::multiply && term.kind() != TermKind::inverse &&
+      term.kind() != TermKind::add) {
+    return is_call(term, "exp") || (term.as_real() > 0.0 && !traits(term).has_non_finite);
+  }
   return std::ranges::all_of(args, [this](Term arg) { return is_positive(arg); });
 }
 
@@ -482,6 +499,7 @@ void Normalizer::cancel_inverses(Summand& summand) {
     if (!rest) continue;
     const bool is_size = x.kind() == TermKind::to_real && traits(x.args()[0]).is_discrete();
     if (is_call(x, "exp") || x.as_real().value_or(0) != 0 ||
+        (x.kind() == TermKind::symbol && context_.excludes(equal(x, real(0)))) ||
         (is_size && context_.excludes(equal(x.args()[0], 0)))) {
       summand.factors = *rest;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "verify/algebra/nearness.h"
 #include "verify/algebra/polynomial.h"
 #include "verify/smt/context.h"
 
@@ -8,8 +9,10 @@ namespace onnxsat::verify {
 // Rewrites element formulas to equal ones, given a context's facts and that 1/0 is 0.
 class Normalizer {
  public:
-  // With `spell_out`, short sums of fixed length are written out, and tanh is written with exp.
-  Normalizer(Context& context, bool spell_out) : context_(context), spell_out_(spell_out) {}
+  // With `spell_out`, short sums of fixed length are written out, tanh is written with exp, and an
+  // exp of several sums is a product.
+  Normalizer(Context& context, bool spell_out, Nearness* nearness = nullptr)
+      : context_(context), spell_out_(spell_out), nearness_(nearness) {}
 
   // For a term of any sort.
   Term normalize(Term term);
@@ -37,6 +40,7 @@ class Normalizer {
 
   Context& context_;
   bool spell_out_;
+  Nearness* nearness_;
 };
 
 // The first condition on sizes and indices that chooses between values in the term.

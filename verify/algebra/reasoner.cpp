@@ -24,6 +24,7 @@ using tensor::real;
 constexpr std::size_t kMostSuspects = 12;
 constexpr int kDeepestSums = 6;
 constexpr int kDeepest = 600;
+constexpr int kMostCasesOnData = 6;
 constexpr double kLargestTried = 200;
 constexpr double kClearlyNotZero = 1e-9;
 
@@ -59,6 +60,25 @@ bool has_only_plain_atoms(const Polynomial& polynomial) {
   });
 }
 
+bool commutes(Term term) {
+  using enum TermKind;
+  return std::ranges::contains(std::array{add, multiply, min, max, equal, conjunction, disjunction},
+                               term.kind());
+}
+
+// The outermost choice between reals that no sum's variable has a say in.
+std::optional<Term> first_choice_on_data(Term term) {
+  std::optional<Term> found;
+  visit_scoped(term, [&](Term part, const Terms& bound) {
+    if (found || part.sort() != Sort::real) return false;
+    const bool is_extreme = part.kind() == TermKind::min || part.kind() == TermKind::max;
+    if (is_extreme && !mentions_any(part, bound)) found = part;
+    if (part.kind() == TermKind::ite && !mentions_any(part.args()[0], bound)) found = part;
+    return !found;
+  });
+  return found;
+}
+
 // Arithmetic on an infinity obeys none of the laws of the reals, so it becomes an unknown
 // function. Choosing one, and comparing with one, stay as they are.
 Term sealed(Term term) {
@@ -81,8 +101,49 @@ Term sealed(Term term) {
 
 }  // namespace
 
-Reasoner::Reasoner(Context& context, Effort effort)
-    : context_(context), effort_(effort), normalizer_(context, effort.spell_out) {}
+Reasoner::Reasoner(Context& context, Effort effort, Nearness* nearness)
+    : context_(context),
+      effort_(effort),
+      nearness_(nearness),
+      normalizer_(context, effort.spell_out, nearness) {}
+
+bool Reasoner::proves_alike(Term a, Term b) {
+  if (a == b) return true;
+  if (a.sort() != b.sort()) return false;
+  if (traits(a).is_discrete() && traits(b).is_discrete()) return context_.entails(equal(a, b));
+  for (const Term side : {a, b}) {
+    if (side.kind() != TermKind::ite || !traits(side.args()[0]).is_discrete()) continue;
+    const Term condition = side.args()[0];
+    return std::ranges::all_of(std::array{true, false}, [&](bool holds) {
+      if (context_.excludes(holds ? condition : !condition)) return true;
+      const Context::Scope scope(context_, holds ? condition : !condition);
+      return proves_alike(in_case(a, condition, holds), in_case(b, condition, holds));
+    });
+  }
+  if (a.kind() != b.kind() || a.name() != b.name() || a.args().empty() ||
+      a.args().size() != b.args().size()) {
+    return false;
+  }
+  const auto alike = [this](Term x, Term y) { return proves_alike(x, y); };
+  if (is_binder(a)) {
+    const Context::Names names(context_);
+    const Binder x = binder_of(a);
+    const Binder y = binder_of(b);
+    if (!std::ranges::equal(x.extents, y.extents, alike)) return false;
+    const Terms cell = context_.fresh_indices(x.variables.size());
+    const Context::Scope scope(context_, within(cell, x.extents));
+    return alike(replace(x.guard, x.variables, cell), replace(y.guard, y.variables, cell)) &&
+           alike(replace(x.body, x.variables, cell), replace(y.body, y.variables, cell));
+  }
+  if (!commutes(a)) return std::ranges::equal(a.args(), b.args(), alike);
+  Terms left(b.args().begin(), b.args().end());
+  return std::ranges::all_of(a.args(), [&](Term arg) {
+    const auto twin = std::ranges::find_if(left, [&](Term other) { return alike(arg, other); });
+    if (twin == left.end()) return false;
+    left.erase(twin);
+    return true;
+  });
+}
 
 bool Reasoner::proves_equal(Term a, Term b) {
   if (a.sort() == Sort::boolean) return same_value(sealed(a), sealed(b)) || proves(equal(a, b));
@@ -120,7 +181,9 @@ bool Reasoner::is_zero(Term term) {
   for (Summand& summand : rest) {
     for (Term& factor : summand.factors) factor = unify(factor, atoms);
   }
-  rest = without_cancelling_sums(collect(std::move(rest)));
+  rest = collect(std::move(rest));
+  if (nearness_ != nullptr) rest = nearness_->without_rounding_errors(rest);
+  rest = without_cancelling_sums(rest);
   if (rest.empty()) return settles(real(0));
   const Term residue = term_of(rest);
   if (!may_search() || (multiplies_reals(residue) && is_seen_to_differ(residue))) return give_up();
@@ -129,7 +192,36 @@ bool Reasoner::is_zero(Term term) {
       !traits(context_.all_that_bears_on(residue)).has_real)
     return give_up();
   if (const auto cleared = without_denominator(rest, atoms)) return settles(*cleared);
-  return ask_solver(equal(residue, real(0)), atoms);
+  if (ask_solver(equal(residue, real(0)), atoms)) return true;
+  if (!effort_.spell_out || inside_atoms_ > 0) return false;
+  if (first_choice_on_data(residue)) return by_cases_on_data(residue);
+  // Logarithms add up where their arguments multiply.
+  const auto is_log = [](const Summand& summand) {
+    return summand.factors.size() == 1 && is_call(summand.factors[0], "log");
+  };
+  if (std::ranges::none_of(rest, is_log)) return false;
+  const Deeper deeper(inside_atoms_);
+  return settles(tensor::apply("exp", Sort::real, {residue}) - 1);
+}
+
+// Z3 splits on these itself, but cannot move one out of a sum or a function.
+bool Reasoner::by_cases_on_data(Term term) {
+  const auto choice = first_choice_on_data(term);
+  if (!choice || data_cases_ == kMostCasesOnData) return false;
+  const Deeper deeper(data_cases_);
+  const auto args = choice->args();
+  const bool is_ite = choice->kind() == TermKind::ite;
+  const Term condition = is_ite ? args[0] : at_most(args[0], args[1]);
+  return std::ranges::all_of(std::array{true, false}, [&](bool holds) {
+    const bool takes_first = holds == (choice->kind() == TermKind::min);
+    const Term simpler = is_ite ? substitute(term, condition, tensor::truth(holds))
+                                : substitute(term, *choice, args[takes_first ? 0 : 1]);
+    premises.push_back({{}, holds ? condition : !condition});
+    Atoms atoms;
+    const bool shown = ask_solver(holds ? !condition : condition, atoms) || settles(simpler);
+    premises.pop_back();
+    return shown;
+  });
 }
 
 // The polynomial times one of its divisors, which is proved not to be 0.
@@ -255,12 +347,14 @@ bool Reasoner::same_atom(Term a, Term b) {
   if (a.kind() == TermKind::sum) {
     return sums_cancel({Summand{.factors = {to_real(a)}}, Summand{{-1}, {to_real(b)}}});
   }
+  // Comparing them as numbers is what led here.
+  if (a.kind() == TermKind::to_real && !traits(a.args()[0] - b.args()[0]).is_discrete())
+    return same_atom(a.args()[0], b.args()[0]);
   if (a.kind() == TermKind::maximum) return same_maximum(a, b);
   const auto same = [this](Term x, Term y) { return same_value(x, y); };
   if (std::ranges::equal(a.args(), b.args(), same)) return true;
-  const bool commutes =
-      a.kind() == TermKind::min || a.kind() == TermKind::max || a.kind() == TermKind::equal;
-  return commutes && same(a.args()[0], b.args()[1]) && same(a.args()[1], b.args()[0]);
+  return commutes(a) && a.args().size() == 2 && same(a.args()[0], b.args()[1]) &&
+         same(a.args()[1], b.args()[0]);
 }
 
 bool Reasoner::same_value(Term a, Term b) {

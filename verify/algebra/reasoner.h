@@ -17,10 +17,13 @@ class Reasoner {
     bool search_inside = false;
   };
 
-  Reasoner(Context& context, Effort effort);
+  // With `nearness`, which must outlive it, constants need only be equal within rounding.
+  Reasoner(Context& context, Effort effort, Nearness* nearness = nullptr);
 
   bool proves_equal(Term a, Term b);
   bool proves(Term statement);
+  // Whether they do the same arithmetic on the same elements, and so agree even on a NaN.
+  bool proves_alike(Term a, Term b);
 
   // What else may be assumed: statements about reals and sums, which a context does not keep.
   std::vector<Universal> premises;
@@ -35,6 +38,7 @@ class Reasoner {
   };
 
   bool by_cases(Term term, Term condition);
+  bool by_cases_on_data(Term term);
   bool settles(Term term);
   bool is_zero(Term term);
   bool sums_cancel(const Polynomial& summands);
@@ -52,7 +56,9 @@ class Reasoner {
 
   Context& context_;
   Effort effort_;
+  Nearness* nearness_;
   Normalizer normalizer_;
+  int data_cases_ = 0;
   int depth_ = 0;
   // How many comparisons of atoms, and of the bodies of sums, enclose the current one.
   int inside_atoms_ = 0;

@@ -92,6 +92,11 @@ class Search {
  public:
   Search(const Claim& claim, const ProveOptions& options) : setting_(claim, 0), options_(options) {}
 
+  std::optional<Counterexample> run_briefly() {
+    const auto sizes = find_values(tensor::all_of(setting_.facts), wishes(2));
+    return sizes ? try_sizes(*sizes) : std::nullopt;
+  }
+
   std::optional<Counterexample> run(const Terms& suspects) {
     Terms places = suspects;
     places.push_back(tensor::truth(true));
@@ -158,7 +163,8 @@ class Search {
   [[nodiscard]] std::optional<Disagreement> difference_on(const Claim& instance,
                                                           const std::vector<Tensor>& inputs) const {
     const Run before = run_reference(instance.before, inputs);
-    if (before.status == Run::Status::invalid || before.undefined) return std::nullopt;
+    if (before.status == Run::Status::invalid || (before.undefined && instance.fast_math))
+      return std::nullopt;
     const Run after = run_reference(instance.after, inputs);
     if (before.status == Run::Status::done && after.status != Run::Status::unable) {
       return compare_runs(instance.before, before, after, kTolerance);
@@ -184,6 +190,7 @@ class Search {
     const Claim instance = instantiate(setting_.claim, all_values(setting_, sizes));
     Random random(0);
     for (int draw = 0; draw < kDraws; ++draw) {
+      Deadline::check();
       auto inputs = draw_inputs(instance, static_cast<DataStyle>(draw % kDataStyles), random);
       if (!inputs) return std::nullopt;
       if (auto difference = difference_on(instance, *inputs)) {
@@ -273,9 +280,10 @@ class Search {
 }  // namespace
 
 std::optional<Counterexample> find_counterexample(const Claim& claim, const Terms& suspects,
-                                                  const ProveOptions& options) {
+                                                  const ProveOptions& options, bool briefly) {
   try {
-    return Search(claim, options).run(suspects);
+    Search search(claim, options);
+    return briefly ? search.run_briefly() : search.run(suspects);
   } catch (const TooHard&) {
     return std::nullopt;
   }

@@ -6,9 +6,10 @@
 namespace onnxsat::verify {
 
 // Looks for small sizes and data on which a claim fails, first where a proof did: `suspects` are
-// the facts of those cases. What it returns has been run.
+// the facts of those cases. What it returns has been run. `briefly`, it tries one size.
 std::optional<Counterexample> find_counterexample(const tensor::Claim& claim, const Terms& suspects,
-                                                  const ProveOptions& options);
+                                                  const ProveOptions& options,
+                                                  bool briefly = false);
 
 // Whether the operator table's formulas tell the sides apart at these sizes, on a few kinds of
 // data. Nothing if the first side could not be computed on any.

@@ -98,6 +98,13 @@ double draw_element(ElementType element, DataStyle style, const std::vector<doub
       return 24 * unit - 12;
     case DataStyle::negative:
       return whole ? -1 : -0.25 - 2 * unit;
+    case DataStyle::wrapping:
+      // Never the least integer, whose quotient by -1 ends the process.
+      if (whole && random() % 3 != 0) {
+        const bool is_signed = convert(std::int64_t{-1}, element) == Scalar(std::int64_t{-1});
+        return std::ldexp(is_signed ? 0.98 * (unit - 0.5) : 0.49 * (1 + unit), bits_of(element));
+      }
+      return static_cast<double>(random() % 3) - (whole ? 0 : 1);
     case DataStyle::landmarks:
       break;
   }
@@ -201,7 +208,8 @@ class Interpreter {
 };
 
 std::optional<Disagreement> compare_values(const std::string& name, const Tensor& a,
-                                           const Tensor& b, double tolerance, double floor) {
+                                           const Tensor& b, double tolerance, double floor,
+                                           bool undefined) {
   if (!is_plain(a.element())) {
     return a == b ? std::nullopt
                   : std::optional(Disagreement{Obligation::value, name + " differs"});
@@ -213,8 +221,8 @@ std::optional<Disagreement> compare_values(const std::string& name, const Tensor
   for (std::int64_t i = 0; i < a.count(); ++i) {
     const double x = to_double(a.at(i));
     const double y = to_double(b.at(i));
-    const bool near =
-        is_float(a.element()) && (std::isnan(x) || std::abs(x - y) <= tolerance * scale + floor);
+    const bool near = is_float(a.element()) && (std::isnan(x) || (undefined && std::isinf(x)) ||
+                                                std::abs(x - y) <= tolerance * scale + floor);
     if (near || a.at(i) == b.at(i)) continue;
     return Disagreement{
         std::isfinite(y) || !std::isfinite(x) ? Obligation::value : Obligation::definedness,
@@ -335,8 +343,8 @@ std::optional<Disagreement> compare_runs(const Graph& graph, const Run& before, 
       return Disagreement{Obligation::shape, fmt::format("{} is {} before and {} after", name,
                                                          to_string(a), to_string(b))};
     const double floor = kRoundingShare * std::max(before.largest, after.largest);
-    if (auto difference =
-            compare_values(name, before.outputs[i], after.outputs[i], tolerance, floor))
+    if (auto difference = compare_values(name, before.outputs[i], after.outputs[i], tolerance,
+                                         floor, before.undefined))
       return difference;
   }
   return std::nullopt;

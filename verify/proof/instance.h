@@ -23,8 +23,16 @@ Assignment all_values(const Setting& setting, const Assignment& sizes);
 tensor::Claim instantiate(const tensor::Claim& claim, const Assignment& values);
 
 // Each brings out other differences.
-enum class DataStyle : std::uint8_t { ordinary, positive, small, large, negative, landmarks };
-constexpr int kDataStyles = 6;
+enum class DataStyle : std::uint8_t {
+  ordinary,
+  positive,
+  small,
+  large,
+  negative,
+  landmarks,
+  wrapping
+};
+constexpr int kDataStyles = 7;
 
 // Inputs for an instantiated claim that meet its facts; nothing if they would be huge or none fit.
 std::optional<std::vector<tensor::Tensor>> draw_inputs(const tensor::Claim& claim, DataStyle style,
@@ -54,8 +62,8 @@ struct Disagreement {
   Obligation obligation;
   std::string reason;
 };
-// How `after` fails to replace `before`, which is done and defined. Floats may differ by
-// `tolerance` of the output's scale.
+// How `after` fails to replace `before`, which is done, where that is not undefined. Floats may
+// differ by `tolerance` of the output's scale.
 std::optional<Disagreement> compare_runs(const tensor::Graph& graph, const Run& before,
                                          const Run& after, double tolerance);
 

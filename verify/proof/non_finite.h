@@ -17,8 +17,9 @@ struct NonFiniteEffects {
 };
 
 // Computes both sides with a NaN or an infinity in each input, unless it reaches one of the
-// `spared` tensors, and on finite data that may leave a function's domain.
+// `spared` tensors, and on finite data that may leave a function's domain. `at_any_size`, a claim
+// that has no small instance is run in ONNX Runtime.
 void probe_non_finite(const tensor::Claim& claim, const std::vector<std::string>& spared,
-                      Random& random, NonFiniteEffects& effects);
+                      Random& random, NonFiniteEffects& effects, bool at_any_size = false);
 
 }  // namespace onnxsat::verify

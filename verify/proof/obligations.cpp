@@ -4,90 +4,38 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "io/wording.h"
+#include "verify/proof/elements.h"
 
 namespace onnxsat::verify {
 namespace {
 
 using tensor::Graph;
 using tensor::Node;
-using tensor::real;
 using tensor::SymbolicTensor;
-
-constexpr std::size_t kMostDemands = 2000;
-
-// What a partial function needs of its arguments.
-Term domain_of(Term term) {
-  const auto args = term.args();
-  if (term.kind() == TermKind::inverse) return !equal(args[0], real(0));
-  if (is_call(term, "sqrt")) return at_most(real(0), args[0]);
-  if (is_call(term, "log")) return less(real(0), args[0]);
-  if (!is_call(term, "pow")) return tensor::truth(true);
-  const auto exponent = args[1].as_real();
-  const Term whole = exponent ? tensor::truth(*exponent == std::floor(*exponent))
-                              : equal(tensor::apply("floor", Sort::real, {args[1]}), args[1]);
-  return (at_most(real(0), args[0]) || whole) &&
-         (!equal(args[0], real(0)) || at_most(real(0), args[1]));
-}
-
-// That a condition holds wherever `path` leads, for all values of the enclosing binders.
-struct Demand {
-  Terms variables;
-  Term path;
-  Term holds;
-};
-
-// What it takes for an element to be defined.
-class Demands {
- public:
-  explicit Demands(Term element) { gather(element, {}, tensor::truth(true)); }
-
-  std::vector<Demand> all;
-
- private:
-  void gather(Term term, const Terms& variables, Term path) {
-    if (!traits(term).has_partial || std::ranges::contains(seen_, std::pair(term, path))) return;
-    if (seen_.size() == kMostDemands) throw TooHard("it divides in too many places");
-    seen_.emplace_back(term, path);
-    const auto args = term.args();
-    if (is_binder(term)) {
-      const Binder binder = binder_of(term);
-      Terms inner = variables;
-      Terms own;
-      while (own.size() < binder.variables.size()) {
-        own.push_back(tensor::dimension(fmt::format("%any{}", inner.size())));
-        inner.push_back(own.back());
-      }
-      const Term inside =
-          within(own, binder.extents) && replace(binder.guard, binder.variables, own);
-      gather(replace(binder.body, binder.variables, own), inner, path && inside);
-    } else if (term.kind() == TermKind::ite) {
-      gather(args[0], variables, path);
-      gather(args[1], variables, path && args[0]);
-      gather(args[2], variables, path && !args[0]);
-    } else {
-      for (const Term arg : args) gather(arg, variables, path);
-      if (const Term holds = domain_of(term); !holds.is_true())
-        all.emplace_back(variables, path, holds);
-    }
-  }
-
-  std::vector<std::pair<Term, Term>> seen_;
-};
 
 struct Unmatched {
   std::string gap;
 };
 
+std::string_view wording_of(Shortfall shortfall) {
+  constexpr std::array kWordings = {
+      " has the same values", " is defined wherever it was",
+      " keeps its value where a NaN or an infinity on the way gives a finite one",
+      " has the same values, whatever its tests for NaN or infinity find"};
+  return kWordings.at(static_cast<std::size_t>(shortfall));
+}
+
 class Discharge {
  public:
-  Discharge(Setting& setting, Reasoner::Effort effort, Products products, const QueryLog& log)
+  Discharge(Setting& setting, Reasoner::Effort effort, Products products, const QueryLog& log,
+            Nearness* nearness)
       : setting_(setting),
         claim_(setting.claim),
         context_(products, log),
-        reasoner_(context_, effort) {}
+        reasoner_(context_, effort, nearness),
+        elements_(setting, context_, reasoner_) {}
 
   Attempt run() {
     for (const Term fact : setting_.facts) context_.assume(fact);
@@ -102,17 +50,18 @@ class Discharge {
       for (std::size_t i = 0; i < before.outputs.size(); ++i)
         prove_shape(before.outputs[i], after.outputs[i], i);
       for (std::size_t i = 0; i < before.outputs.size(); ++i) {
-        if (const auto failed = compare_elements(before.outputs[i], after.outputs[i])) {
-          throw Unmatched(fmt::format(*failed == Obligation::value
-                                          ? fmt::runtime("{} has the same values")
-                                          : fmt::runtime("{} is defined wherever it was"),
-                                      output_name(i)));
-        }
+        goal_ = output_name(i) + " has the same values";
+        if (const auto failed = elements_.compare(before.outputs[i], after.outputs[i]))
+          throw Unmatched(output_name(i) + std::string(wording_of(*failed)));
       }
     } catch (const Unmatched& failure) {
-      return {Attempt::Outcome::failed, failure.gap, std::move(reasoner_.suspects)};
+      return {Attempt::Outcome::failed, "there is no proof that " + failure.gap,
+              std::move(reasoner_.suspects)};
+    } catch (const TooHard& limit) {
+      return {Attempt::Outcome::failed,
+              fmt::format("the proof that {} was given up because {}", goal_, limit.what())};
     }
-    return {};
+    return {.skips_undefined = elements_.skipped_undefined};
   }
 
  private:
@@ -123,7 +72,12 @@ class Discharge {
   };
 
   [[nodiscard]] std::string output_name(std::size_t position) const {
-    return fmt::format("the output '{}'", io::printable(claim_.before.outputs[position].name));
+    const std::string name = io::printable(claim_.before.outputs[position].name);
+    const std::uint32_t producer =
+        producers(claim_.after)[index_of(claim_.after.outputs[position].value)];
+    if (producer == tensor::kNoProducer) return fmt::format("the output '{}'", name);
+    return fmt::format("the output '{}', from {} in the second graph,", name,
+                       name_of(claim_.after, claim_.after.nodes[producer]));
   }
 
   void assume_valid(const Interpretation& side) {
@@ -154,7 +108,7 @@ class Discharge {
   bool same_tensor(const SymbolicTensor& a, const SymbolicTensor& b) {
     if (!a.at || !b.at || a.at == b.at) return a.at == b.at;
     return a.element == b.element && context_.entails(tensor::all_equal(a.shape, b.shape)) &&
-           !compare_elements(a, b);
+           !elements_.compare(a, b);
   }
 
   // An opaque node is an unknown function. Only those that the first graph applies are known to
@@ -228,57 +182,14 @@ class Discharge {
       require(equal(before.shape[axis], after.shape[axis]), gap);
   }
 
-  // The obligation that it cannot prove of two tensors of one shape, if any.
-  std::optional<Obligation> compare_elements(const SymbolicTensor& before,
-                                             const SymbolicTensor& after) {
-    const Context::Names names(context_);
-    Terms index = context_.fresh_indices(before.shape.size());
-    for (std::size_t axis = 0; axis < index.size(); ++axis) {
-      if (before.shape[axis] == 1) index[axis] = 0;
-    }
-    const Term a = before(index);
-    const Term b = after(index);
-    if (a == b && reasoner_.proves_equal(a, b)) return std::nullopt;
-    const Context::Scope scope(context_, within(index, before.shape));
-    const std::size_t premises = reasoner_.premises.size();
-    const Demands met(a);
-    for (const Demand& demand : met.all)
-      reasoner_.premises.emplace_back(demand.variables, implies(demand.path, demand.holds));
-    std::optional<Obligation> failed;
-    if (!reasoner_.proves_equal(a, b)) {
-      failed = Obligation::value;
-    } else if (!is_defined(b, met)) {
-      failed = Obligation::definedness;
-    }
-    reasoner_.premises.resize(premises);
-    return failed && context_.is_contradictory() ? std::nullopt : failed;
-  }
-
-  bool is_defined(Term element, const Demands& met) {
-    const Demands wanted(element);
-    return std::ranges::all_of(wanted.all, [&](const Demand& demand) {
-      const auto is_same = [&](const Demand& other) {
-        return other.holds == demand.holds && other.path == demand.path;
-      };
-      if (std::ranges::any_of(met.all, is_same)) return true;
-      const Context::Names names(context_);
-      const Terms point = context_.fresh_indices(demand.variables.size());
-      Terms known;
-      Terms doubtful;
-      for (const Term part : conjuncts(replace(demand.path, demand.variables, point))) {
-        (traits(part).is_discrete() ? known : doubtful).push_back(part);
-      }
-      const Context::Scope scope(context_, tensor::all_of(known));
-      return reasoner_.proves(
-          implies(tensor::all_of(doubtful), replace(demand.holds, demand.variables, point)));
-    });
-  }
-
   Setting& setting_;
   const tensor::Claim& claim_;
   Context context_;
   Reasoner reasoner_;
+  ElementProver elements_;
   std::vector<OpaqueCall> calls_;
+  // What is being proved, for a message.
+  std::string goal_ = "the second graph is valid";
 };
 
 }  // namespace
@@ -288,9 +199,9 @@ std::string to_string(Obligation obligation) {
   return kNames.at(static_cast<std::size_t>(obligation));
 }
 
-Attempt discharge(Setting& setting, Reasoner::Effort effort, Products products,
-                  const QueryLog& log) {
-  return Discharge(setting, effort, products, log).run();
+Attempt discharge(Setting& setting, Reasoner::Effort effort, Products products, const QueryLog& log,
+                  Nearness* nearness) {
+  return Discharge(setting, effort, products, log, nearness).run();
 }
 
 }  // namespace onnxsat::verify

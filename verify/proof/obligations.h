@@ -18,10 +18,12 @@ struct Attempt {
   // What could not be shown, and the facts of the cases in which it could not.
   std::string gap;
   Terms suspects;
+  // Whether the proof leaves out the elements that are NaN or infinite before.
+  bool skips_undefined = false;
 };
 
-// Tries each obligation in turn, and stops at the first that it cannot prove. Throws TooHard.
-Attempt discharge(Setting& setting, Reasoner::Effort effort, Products products,
-                  const QueryLog& log);
+// Tries each obligation in turn, and stops at the first that it cannot prove.
+Attempt discharge(Setting& setting, Reasoner::Effort effort, Products products, const QueryLog& log,
+                  Nearness* nearness = nullptr);
 
 }  // namespace onnxsat::verify

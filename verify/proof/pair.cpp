@@ -65,9 +65,16 @@ class PairProver {
       }
       Proof proof = prove(claim, {.before = &before_,
                                   .after = &after_,
-                                  .smtlib = options_.smtlib});
+                                  .smtlib = options_.smtlib,
+                                  .as_model = true,
+                                  .progress = options_.progress});
+      if (proof.verdict == Verdict::refused) return {std::move(proof)};
       if (proof.counterexample)
         return refutation(claim, *proof.counterexample, sizes, cases.size() == 1);
+      for (const std::string& used : result.assumptions) {
+        if (proof.verdict == Verdict::proved && !std::ranges::contains(proof.assumptions, used))
+          proof.assumptions.push_back(used);
+      }
       if (proof.verdict != Verdict::vacuous && result.verdict != Verdict::unknown)
         result = {std::move(proof)};
     }
@@ -87,6 +94,7 @@ class PairProver {
   [[nodiscard]] Claim claim_at(const Terms& sizes) const {
     Claim claim{normal_form(before_, sizes), normal_form(after_, sizes), given_.assumptions,
                 given_.facts};
+    claim.fast_math = options_.fast_math;
     rename_own_sizes(claim.after);
     part_opaque_nodes(claim.after, after_, before_);
     for (Term& assumption : claim.assumptions) assumption = replace(assumption, symbols_, sizes);

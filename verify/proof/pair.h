@@ -15,7 +15,10 @@ struct PairOptions {
   // As add_assumption() reads them.
   std::vector<std::string> assumptions;
   bool suggest = true;
+  // Over the reals alone: NaNs and infinities, also inner ones, do not count.
+  bool fast_math = false;
   std::function<void(const std::string&)> smtlib;
+  std::function<void(const std::string&)> progress;
 };
 
 struct PairProof : Proof {

@@ -5,14 +5,20 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <filesystem>
+#include <limits>
+#include <ranges>
 
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/wording.h"
 #include "runtime/npz.h"
+#include "tensor/float_format.h"
 #include "verify/proof/counterexample.h"
+#include "verify/proof/non_finite.h"
 #include "verify/proof/obligations.h"
+#include "verify/proof/used_assumptions.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -21,16 +27,24 @@ struct Strategy {
   Reasoner::Effort effort;
   Products products;
   std::int64_t constants_spelled_out;
+  bool layered = false;
 };
 
 // Cheapest first. A counterexample is sought before the costly ones.
-constexpr std::array<Strategy, 4> kStrategies = {{
+constexpr std::array<Strategy, 6> kStrategies = {{
     {{.spell_out = false, .search_inside = false}, Products::linearized, 4},
     {{.spell_out = false, .search_inside = true}, Products::linearized, 4},
+    {{.spell_out = false, .search_inside = true}, Products::linearized, 4, true},
+    {{.spell_out = true, .search_inside = true}, Products::linearized, 4, true},
     {{.spell_out = true, .search_inside = true}, Products::linearized, 256},
     {{.spell_out = false, .search_inside = true}, Products::exact, 4},
 }};
 constexpr std::size_t kCheapStrategies = 2;
+// With more nodes, or more Reshapes, a claim is unfolded first.
+constexpr std::size_t kMostNodesAtOnce = 24;
+constexpr std::ptrdiff_t kMostReshapesAtOnce = 3;
+// Constants are equal within so many units in the last place.
+constexpr double kRoundingUnits = 4;
 
 // The linear view of the facts may admit sizes that do not exist.
 bool has_no_sizes(const Terms& facts) {
@@ -46,7 +60,8 @@ bool has_no_sizes(const Terms& facts) {
   });
 }
 
-Attempt attempt(const tensor::Claim& claim, const Strategy& strategy, const ProveOptions& options) {
+Attempt attempt(const tensor::Claim& claim, const Strategy& strategy, const ProveOptions& options,
+                Nearness* nearness = nullptr) {
   std::vector<std::pair<Term, Products>> queries;
   QueryLog log;
   if (options.smtlib) {
@@ -56,12 +71,9 @@ Attempt attempt(const tensor::Claim& claim, const Strategy& strategy, const Prov
     };
   }
   try {
-    Setting setting(claim, strategy.constants_spelled_out);
-    Attempt result = discharge(setting, strategy.effort, strategy.products, log);
-    if (result.outcome != Attempt::Outcome::proved) {
-      result.gap = "there is no proof that " + result.gap;
-      return result;
-    }
+    Setting setting(claim, strategy.constants_spelled_out, strategy.layered);
+    Attempt result = discharge(setting, strategy.effort, strategy.products, log, nearness);
+    if (result.outcome != Attempt::Outcome::proved) return result;
     if (has_no_sizes(setting.facts)) return {Attempt::Outcome::vacuous};
     for (const auto& [formula, products] : queries) options.smtlib(to_smtlib(formula, products));
     return result;
@@ -71,49 +83,169 @@ Attempt attempt(const tensor::Claim& claim, const Strategy& strategy, const Prov
   }
 }
 
+// "; not modelled here: Foo 'y', Bar 'z'", with one node of each operator.
 std::string unmodelled_operators(const tensor::Claim& claim) {
-  std::vector<std::string> names;
+  std::vector<std::string> types;
   std::string text;
   for (const tensor::Graph* graph : {&claim.before, &claim.after}) {
     for (const tensor::Node& node : graph->nodes) {
-      if (node.op.definition != nullptr || std::ranges::contains(names, node.op.type)) continue;
-      text += (names.empty() ? "; not modelled here: " : ", ") + io::printable(node.op.type);
-      names.push_back(node.op.type);
+      if (node.op.definition != nullptr || std::ranges::contains(types, node.op.type)) continue;
+      text += (types.empty() ? "; not modelled here: " : ", ") + name_of(*graph, node);
+      types.push_back(node.op.type);
     }
   }
   return text;
 }
 
+bool is_intricate(const tensor::Claim& claim) {
+  const auto is_reshape = [](const tensor::Node& node) { return node.op.is("Reshape"); };
+  const auto has_heads = [](const tensor::Node& node) {
+    return traits_of(node.op).work == tensor::Work::attention;
+  };
+  return claim.after.nodes.size() > kMostNodesAtOnce ||
+         std::ranges::any_of(claim.after.nodes, has_heads) ||
+         std::ranges::count_if(claim.after.nodes, is_reshape) > kMostReshapesAtOnce;
+}
+
+// The share by which a claim's constants may differ. Nothing if a step could show the difference.
+std::optional<double> rounding_share(const tensor::Claim& claim) {
+  using tensor::Effect;
+  std::optional<double> share;
+  for (const tensor::Graph* graph : {&claim.before, &claim.after}) {
+    for (const tensor::Node& node : graph->nodes) {
+      const auto is_float_value = [&](tensor::ValueId id) {
+        return id != tensor::kAbsent && is_float((*graph)[id].type.element);
+      };
+      if (std::ranges::none_of(node.inputs, is_float_value)) continue;
+      const Effect effect = traits_of(node.op).effect;
+      if (effect == Effect::steps || !std::ranges::all_of(node.outputs, is_float_value))
+        return std::nullopt;
+      // An attribute is a float32 whatever the data's type. In half precision a unit is coarse.
+      const double unit = tensor::float_format((*graph)[node.outputs[0]].type.element).epsilon();
+      const double own = std::max(unit, kRoundingUnits * std::numeric_limits<float>::epsilon());
+      share = std::min(own, share.value_or(own));
+    }
+  }
+  return share;
+}
+
+// Whether a constant or an attribute has so many digits that it may be a rounding.
+bool has_long_constants(const tensor::Claim& claim) {
+  const auto is_long = [](double number) { return std::isfinite(number) && !Rational::of(number); };
+  const auto has_long_data = [&](const tensor::Value& value) {
+    if (!value.data || !is_float(value.data->element())) return false;
+    const auto positions = std::views::iota(std::int64_t{0}, value.data->count());
+    return std::ranges::any_of(
+        positions, [&](std::int64_t i) { return is_long(tensor::to_double(value.data->at(i))); });
+  };
+  const auto has_long_attribute = [&](const tensor::Node& node) {
+    return std::ranges::any_of(node.op.attributes, [&](const tensor::Attribute& attribute) {
+      const auto* term = std::get_if<Term>(&attribute.value);
+      return term != nullptr && is_long(term->as_real().value_or(0));
+    });
+  };
+  return std::ranges::any_of(std::array{&claim.before, &claim.after},
+                             [&](const tensor::Graph* graph) {
+                               return std::ranges::any_of(graph->values, has_long_data) ||
+                                      std::ranges::any_of(graph->nodes, has_long_attribute);
+                             });
+}
+
+class ClaimProver {
+ public:
+  ClaimProver(const tensor::Claim& claim, const ProveOptions& options)
+      : claim_(claim),
+        options_(options),
+        share_(options.as_model ? rounding_share(claim) : std::nullopt) {}
+
+  Proof run() {
+    std::vector<std::size_t> order = {0, 1, 2, 3, 4, 5};
+    if (is_intricate(claim_)) order = {3, 2, 1, 4};
+    if (options_.hint != nullptr && *options_.hint > 0 && *options_.hint != order[0] &&
+        try_strategy(*options_.hint))
+      return std::move(result_);
+    if (options_.as_model && refute(true)) return std::move(result_);
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      if (try_strategy(order[i])) return std::move(result_);
+      if (i == 0) result_.reason = gap_;
+      if (i + 1 == kCheapStrategies && refute(false)) return std::move(result_);
+    }
+    if (Deadline::has_passed()) {
+      result_.reason += "; the time limit was reached";
+    } else if (options_.refute) {
+      result_.reason += ", and no counterexample was found";
+    }
+    result_.reason += unmodelled_operators(claim_);
+    return std::move(result_);
+  }
+
+ private:
+  bool try_strategy(std::size_t position) {
+    if (options_.progress)
+      options_.progress(fmt::format("proving, in way {} of {}", position + 1, kStrategies.size()));
+    const Strategy& strategy = kStrategies.at(position);
+    Attempt outcome = attempt(claim_, strategy, options_);
+    gap_ = outcome.gap;
+    for (const Term suspect : outcome.suspects) add_once(suspects_, suspect);
+    Nearness nearness(share_.value_or(0));
+    if (outcome.outcome == Attempt::Outcome::failed && share_ && has_long_constants(claim_))
+      outcome = attempt(claim_, strategy, options_, &nearness);
+    if (outcome.outcome == Attempt::Outcome::failed) return false;
+    if (outcome.outcome == Attempt::Outcome::vacuous) {
+      result_ = {Verdict::vacuous};
+      return true;
+    }
+    if (options_.hint != nullptr) *options_.hint = position;
+    result_ = {
+        .verdict = Verdict::proved,
+        .assumptions = assumptions_used(claim_, outcome.skips_undefined, nearness.largest_used())};
+    return true;
+  }
+
+  bool refute(bool briefly) {
+    if (!options_.refute) return false;
+    if (options_.progress) options_.progress("trying data");
+    auto found = find_counterexample(claim_, suspects_, options_, briefly);
+    if (found) result_ = {.verdict = Verdict::refuted, .counterexample = std::move(found)};
+    return result_.verdict == Verdict::refuted;
+  }
+
+  const tensor::Claim& claim_;
+  const ProveOptions& options_;
+  std::optional<double> share_;
+  Proof result_;
+  std::string gap_;
+  Terms suspects_;
+};
+
 }  // namespace
 
 std::string to_string(Verdict verdict) {
-  constexpr std::array kNames = {"proved", "refuted", "unknown", "vacuous"};
+  constexpr std::array kNames = {"proved", "refuted", "unknown", "vacuous", "refused"};
   return kNames.at(static_cast<std::size_t>(verdict));
 }
 
 Proof prove(const tensor::Claim& claim, const ProveOptions& options) {
-  if (options.hint != nullptr && *options.hint > 0 &&
-      attempt(claim, kStrategies.at(*options.hint), options).outcome == Attempt::Outcome::proved) {
-    return {Verdict::proved};
+  Proof proof = ClaimProver(claim, options).run();
+  const bool is_open = proof.verdict == Verdict::proved || proof.verdict == Verdict::unknown;
+  if (!options.as_model || claim.fast_math || !is_open) return proof;
+  if (proof.verdict == Verdict::unknown && !options.refute) return proof;
+  if (options.progress) options.progress("trying NaN and infinities");
+  NonFiniteEffects effects;
+  Random random(0);
+  try {
+    probe_non_finite(claim, options.finite, random, effects, true);
+  } catch (const TooHard& limit) {
+    if (proof.verdict == Verdict::unknown) return proof;
+    return {Verdict::unknown,
+            fmt::format("NaN and infinities were not tried, because {}", limit.what())};
   }
-  Terms suspects;
-  std::string gap;
-  for (std::size_t i = 0; i < kStrategies.size(); ++i) {
-    const Attempt result = attempt(claim, kStrategies.at(i), options);
-    if (result.outcome == Attempt::Outcome::proved) {
-      if (options.hint != nullptr) *options.hint = i;
-      return {Verdict::proved};
-    }
-    if (result.outcome == Attempt::Outcome::vacuous) return {Verdict::vacuous};
-    if (i == 0) gap = result.gap;
-    for (const Term suspect : result.suspects) add_once(suspects, suspect);
-    if (i + 1 != kCheapStrategies || !options.refute) continue;
-    if (auto found = find_counterexample(claim, suspects, options)) {
-      return {.verdict = Verdict::refuted, .counterexample = std::move(found)};
-    }
-  }
-  return {Verdict::unknown,
-          gap + ", and no counterexample was found" + unmodelled_operators(claim)};
+  if (!effects.hides.empty())
+    return {Verdict::refused,
+            "it gives a finite result for one that is not, when " + effects.hides};
+  if (!effects.spreads.empty())
+    return {Verdict::refused, "it loses a finite result when " + effects.spreads};
+  return proof;
 }
 
 bool is_quickly_proved(const tensor::Claim& claim) {

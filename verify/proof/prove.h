@@ -18,6 +18,8 @@ enum class Verdict : std::uint8_t {
   unknown,
   // The first graph is never valid under the assumptions.
   vacuous,
+  // It was seen to hide or spread a NaN or an infinity.
+  refused,
 };
 std::string to_string(Verdict verdict);
 
@@ -37,9 +39,11 @@ struct Counterexample {
 
 struct Proof {
   Verdict verdict = Verdict::unknown;
-  // Why it is unknown.
+  // Why it is unknown or refused.
   std::string reason;
   std::optional<Counterexample> counterexample;
+  // If it is proved: what this proof took for granted, beyond the claim's own assumptions.
+  std::vector<std::string> assumptions;
 };
 
 struct ProveOptions {
@@ -52,6 +56,12 @@ struct ProveOptions {
   bool refute = true;
   // Remembers, from 0, which strategy proved the last of some like claims, to try it first.
   std::size_t* hint = nullptr;
+  // For a model, which unlike a rule cannot say which number a constant is a rounding of: data is
+  // tried first, constants need only be equal within rounding, and NaN is tested.
+  bool as_model = false;
+  // With `as_model`: the names of the inputs that hold no NaN or infinity.
+  std::vector<std::string> finite;
+  std::function<void(const std::string&)> progress;
 };
 
 // Decides a claim for all sizes and all real inputs. May be called from any thread.

@@ -84,6 +84,9 @@ void prove_cases(RuleProof& result, const VerifyOptions& options) {
     const Verdict verdict = proof.verdict;
     if (verdict == Verdict::proved) {
       ++result.cases;
+      for (const std::string& used : proof.assumptions) {
+        if (!std::ranges::contains(result.assumptions, used)) result.assumptions.push_back(used);
+      }
       trials.offer(claim);
       sample.offer(std::move(claim));
     } else if (verdict == Verdict::refuted || (verdict == Verdict::unknown && ++unknown == 1)) {
@@ -160,6 +163,7 @@ std::vector<RuleProof> verify_rules(std::span<const rules::Rule> rules,
   std::mutex mutex;
   std::size_t reported = 0;
   const auto work = [&] {
+    const Deadline deadline(options.time_limit);
     for (std::size_t i = next++; i < rules.size(); i = next++) {
       try {
         RuleProof proof = verify_rule(rules[i], options);

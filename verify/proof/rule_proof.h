@@ -42,6 +42,8 @@ struct VerifyOptions {
   int threads = 0;
   bool suggest = true;
   bool smtlib = false;
+  // In seconds by the clock, for all the rules. Those that it cuts short are unknown.
+  std::optional<double> time_limit;
   // Hears of each rule in order, as soon as those before it are done.
   std::function<void(const RuleProof&)> report;
 };

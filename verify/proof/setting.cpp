@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "io/wording.h"
+#include "verify/algebra/extended.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -73,8 +74,17 @@ tensor::Op Substitution::operator()(tensor::Op op) const {
   return op;
 }
 
-Setting::Setting(const tensor::Claim& given, std::int64_t spelled_out)
-    : claim(given), spelled_out_(spelled_out) {
+Setting::Setting(const tensor::Claim& given, std::int64_t spelled_out, bool layered)
+    : claim(given), spelled_out_(spelled_out), layered_(layered) {
+  for (const Graph* graph : {&claim.before, &claim.after}) {
+    for (const Node& node : graph->nodes) {
+      if (node.op.definition == nullptr) continue;
+      tests_ |= !claim.fast_math && !node.inputs.empty() &&
+                traits_of(node.op).effect == tensor::Effect::tests &&
+                is_float((*graph)[node.inputs[0]].type.element);
+      counts_ |= node.op.is("Cast") || may_wrap(node.op, (*graph)[node.outputs[0]].type.element);
+    }
+  }
   const auto unknown = [this](const Graph& graph, const Node& node, const auto&) {
     return unknown_results(graph, node);
   };
@@ -96,6 +106,12 @@ Setting::Setting(const tensor::Claim& given, std::int64_t spelled_out)
 }
 
 bool Setting::solve_equation(Term fact) {
+  // A bound that the symbol itself carries lets (n * m) / n simplify.
+  if (layered_ && fact.kind() == TermKind::at_most && fact.args()[0] == 1 &&
+      fact.args()[1].kind() == TermKind::symbol && fact.args()[1].bounds().least == 0) {
+    substitution.add(fact.args()[1], tensor::dimension(fact.args()[1].name() + "%", 1));
+    return true;
+  }
   if (fact.kind() != TermKind::equal) return false;
   const auto solve = [this](Term symbol, Term value) {
     if (symbol.bounds().least != INT64_MIN)
@@ -159,7 +175,48 @@ std::vector<Universal> Setting::element_facts() const {
     const Term fact = replace(substitution(holds), {element}, {tensor(index)});
     if (!fact.is_true()) universals.emplace_back(index, implies(within(index, tensor.shape), fact));
   }
+  for (std::size_t position = 0; position < claim.before.inputs.size(); ++position) {
+    const SymbolicTensor tensor = input(position);
+    if (!is_integer(tensor.element) || (tensor.element == tensor::ElementType::int64 && !counts_))
+      continue;
+    Terms index;
+    for (int axis = 0; axis < tensor.rank(); ++axis)
+      index.push_back(tensor::dimension(fmt::format("%any{}", axis)));
+    universals.emplace_back(index, fits(tensor(index), tensor.element));
+  }
   return universals;
+}
+
+SymbolicTensor Setting::as_on_machine(const Node& node, const std::vector<SymbolicTensor>& operands,
+                                      SymbolicTensor result) const {
+  const auto with_formula = [&](SymbolicTensor::Formula formula) {
+    result = {result.element, result.shape, std::move(formula)};
+  };
+  if (may_wrap(node.op, result.element)) {
+    with_formula([result, types = element_types_](const Index& index) {
+      return wrapped(result(index), result.element, *types);
+    });
+  }
+  if (tests_ && node.op.is("Softmax")) {
+    with_formula([x = operands[0], axis = node.op.integer("axis")](const Index& index) {
+      return softmax_in_row(x(index), x.shape[axis], [&](Term k) {
+        Index other = index;
+        other[axis] = k;
+        return x(other);
+      });
+    });
+  }
+  if (tests_ && is_float(result.element) && std::ranges::contains(claim.finite, node.outputs[0]))
+    with_formula([result](const Index& index) { return known_finite(result(index)); });
+  return result;
+}
+
+SymbolicTensor Setting::as_layer(const SymbolicTensor& result) {
+  const std::string name = fmt::format("%layer{}", layers.definitions.size());
+  layers.definitions.emplace(name, result);
+  SymbolicTensor layer = result;
+  layer.at = SymbolicTensor::named(name, result.element, result.shape).at;
+  return layer;
 }
 
 SymbolicTensor Setting::constant(const tensor::Tensor& data) {
@@ -196,8 +253,13 @@ Interpretation Setting::interpret(const Graph& graph, const OpaqueMeaning& opaqu
   if (graph.nodes.size() > kMostNodes)
     throw TooHard(fmt::format("it has more than {} nodes", kMostNodes));
   std::vector<SymbolicTensor> values(graph.values.size());
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i)
-    values[index_of(graph.inputs[i])] = input(i);
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    const SymbolicTensor& value = values[index_of(graph.inputs[i])] = input(i);
+    const Term element = value(Terms(value.shape.size()));
+    if (element.kind() != TermKind::read) continue;
+    (*element_types_)[element.name()] = value.element;
+    layers.input_shapes[element.name()] = value.shape;
+  }
   const auto value_of = [&](tensor::ValueId id) {
     if (id == tensor::kAbsent) return SymbolicTensor();
     SymbolicTensor& value = values[index_of(id)];
@@ -221,7 +283,9 @@ Interpretation Setting::interpret(const Graph& graph, const OpaqueMeaning& opaqu
     if (meaning.never_valid()) return result;
     for (auto& condition : meaning.element_conditions)
       result.data_requirements.emplace_back(&node, std::move(condition));
-    values[index_of(node.outputs[0])] = remembering(std::move(meaning.result));
+    SymbolicTensor value = as_on_machine(node, operands, std::move(meaning.result));
+    values[index_of(node.outputs[0])] =
+        layered_ && is_float(value.element) ? as_layer(value) : remembering(std::move(value));
   }
   for (const tensor::Output& output : graph.outputs)
     result.outputs.push_back(value_of(output.value));

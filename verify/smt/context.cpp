@@ -63,22 +63,23 @@ struct Binding {
   }
 };
 
-// dividend == quotient * divisor + rest, by long division on the divisor's longest monomial.
-std::pair<Term, Term> long_division(Term dividend, Term divisor) {
-  const auto degree = [](const IntegerMonomial& monomial) { return monomial.factors.size(); };
+}  // namespace
+
+std::pair<Term, Term> long_division(Term dividend, Term divisor, bool rounds) {
+  const auto degree = [](const IntegerMonomial& monomial) {
+    return std::pair(monomial.factors.size(), monomial.coefficient > 0);
+  };
   const IntegerMonomial lead = std::ranges::max(integer_monomials(divisor), {}, degree);
   Term quotient;
   if (lead.coefficient <= 0) return {quotient, dividend};
   for (const auto& [coefficient, factors] : integer_monomials(dividend)) {
     const auto rest = without(factors, lead.factors);
-    if (rest && coefficient % lead.coefficient == 0) {
+    if (rest && (rounds || coefficient % lead.coefficient == 0)) {
       quotient = quotient + coefficient / lead.coefficient * tensor::product(*rest);
     }
   }
   return {quotient, dividend - quotient * divisor};
 }
-
-}  // namespace
 
 std::vector<Terms> matches(const Terms& variables, Term pattern, Term target) {
   const std::vector<Access> patterns = accesses(pattern);
@@ -193,7 +194,9 @@ void Context::assume(Universal universal) {
   }
 }
 
-Term Context::fresh_index() { return tensor::dimension(fmt::format("%v{}", variables_++)); }
+Term Context::fresh_index() {
+  return tensor::dimension(fmt::format("{}{}", kIndexPrefix, variables_++));
+}
 
 Term Context::fresh_integer() {
   return tensor::variable(fmt::format("%x{}", variables_++), Sort::integer);
@@ -206,6 +209,7 @@ Terms Context::fresh_indices(std::size_t count) {
 }
 
 bool Context::unsatisfiable(Term formula) {
+  Deadline::check();
   if (++questions_ > kMostQuestions) throw TooHard("it splits into too many cases");
   const auto shows = [&](Products products) {
     if (solve(formula, products) != Answer::unsatisfiable) return false;
@@ -225,6 +229,10 @@ bool Context::excludes(Term formula) {
   Terms parts = connected_facts(facts_, formula);
   parts.push_back(formula);
   return unsatisfiable(tensor::all_of(parts));
+}
+
+bool Context::entails(Term goal) {
+  return goal.is_true() || (multiplies_index(goal) && holds_at_extremes(goal)) || excludes(!goal);
 }
 
 bool Context::is_contradictory() {
@@ -267,6 +275,7 @@ Term Context::rewrite(Term term) {
 
 Term Context::decide(Term condition) {
   if (condition.kind() == TermKind::literal) return condition;
+  if (multiplies_index(condition) && holds_at_extremes(!condition)) return tensor::truth(false);
   if (entails(condition)) return tensor::truth(true);
   return excludes(condition) ? tensor::truth(false) : condition;
 }
@@ -281,6 +290,12 @@ Term Context::choose(Term term) {
 
 Term Context::divide(Term dividend, Term divisor) {
   if (!entails(less(Term(0), divisor))) return floor_div(dividend, divisor);
+  if (multiplies_index(dividend)) {
+    for (const bool rounds : {false, true}) {
+      const auto [whole, left] = long_division(dividend, divisor, rounds);
+      if (holds_at_extremes(within(left, divisor))) return whole;
+    }
+  }
   if (entails(within(dividend, divisor))) return 0;
   const auto [quotient, rest] = long_division(dividend, divisor);
   if (quotient != 0 && entails(within(rest, divisor))) return quotient;

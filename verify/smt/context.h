@@ -1,18 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <stdexcept>
 #include <unordered_map>
 #include <vector>
 
+#include "verify/smt/deadline.h"
 #include "verify/smt/solver.h"
 
 namespace onnxsat::verify {
-
-// Thrown when a proof outgrows its limits.
-struct TooHard : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 // A statement that holds for all values of its variables.
 struct Universal {
@@ -69,17 +64,27 @@ class Context {
 
   // Each says true only if Z3 proved it from the facts that are connected to the formula.
   bool excludes(Term formula);
-  bool entails(Term goal) { return goal.is_true() || excludes(!goal); }
+  bool entails(Term goal);
   bool is_contradictory();
 
   // An equal term, given the facts. For an integer or a condition that is discrete.
   Term simplify(Term term);
+
+  // Whether it mentions a fresh_index().
+  static bool mentions_index(Term term);
+  // A term without those that is at least, or at most, this one, by the ranges among the facts.
+  std::optional<Term> extreme_of(Term term, bool highest);
 
   [[nodiscard]] const Terms& facts() const { return facts_; }
   // The facts, with the instances of universals that a formula calls for.
   [[nodiscard]] Term all_that_bears_on(Term formula) const;
 
  private:
+  static constexpr std::string_view kIndexPrefix = "%v";
+
+  static bool multiplies_index(Term term);
+  std::optional<Term> extreme_of_atom(Term atom, bool highest);
+  bool holds_at_extremes(Term condition);
   bool unsatisfiable(Term formula);
   Term rewrite(Term term);
   Term decide(Term condition);
@@ -94,6 +99,10 @@ class Context {
   int variables_ = 0;
   int questions_ = 0;
 };
+
+// dividend == quotient * divisor + rest, by long division on the divisor's longest monomial. With
+// `rounds`, a coefficient need not divide evenly.
+std::pair<Term, Term> long_division(Term dividend, Term divisor, bool rounds = false);
 
 // The facts that share a symbol or a tensor with the formula, or with one that does.
 Terms connected_facts(const Terms& facts, Term formula);

@@ -10,6 +10,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "tensor/type.h"
 #include "verify/smt/guess.h"
 #include "verify/smt/lemmas.h"
 
@@ -79,7 +80,31 @@ class Encoder {
     return z3_.function(name.c_str(), domain, sort_of(term))(args_of(term));
   }
 
+  // A whole number wraps. A fraction is cut off, and means nothing out of range.
+  z3::expr to_integer(Term term, tensor::ElementType type) {
+    const z3::expr count = z3::pw(z3_.int_val(2), bits_of(type)).simplify();
+    const z3::expr span =
+        count.is_int() ? count : z3::expr(z3_, Z3_mk_real2int(z3_, count)).simplify();
+    const bool is_signed =
+        tensor::convert(std::int64_t{-1}, type) == tensor::Scalar(std::int64_t{-1});
+    const z3::expr least = is_signed ? (-span / 2).simplify() : z3_.int_val(0);
+    const z3::expr x = encode(term.args()[0]);
+    const auto fits = [&](const z3::expr& whole) { return least <= whole && whole < least + span; };
+    if (x.is_int()) return z3::ite(fits(x), x, z3::mod(x - least, span) + least);
+    const auto floor = [&](const z3::expr& y) { return z3::expr(z3_, Z3_mk_real2int(z3_, y)); };
+    const z3::expr cut = z3::ite(x >= 0, floor(x), -floor(-x));
+    const z3::expr other = call("fn." + term.name(), term);
+    solver_.add(fits(other));
+    return z3::ite(fits(cut), cut, other);
+  }
+
   z3::expr function(Term term) {
+    const auto type = term.name().starts_with("to_")
+                          ? tensor::element_type_named(term.name().substr(3))
+                          : std::nullopt;
+    // Terms hold the upper half of uint64 as negative numbers.
+    if (type && is_integer(*type) && type != tensor::ElementType::uint64)
+      return to_integer(term, *type);
     if (term.sort() == Sort::real && term.args().size() == 1 &&
         term.args()[0].sort() == Sort::real) {
       const auto floor = [&](const z3::expr& x) {

@@ -1,0 +1,45 @@
+#include "verify/proof/used_assumptions.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "io/wording.h"
+#include "tensor/operator.h"
+
+namespace onnxsat::verify {
+
+std::vector<std::string> assumptions_used(const tensor::Claim& claim, bool skips_undefined,
+                                          double rounding) {
+  std::vector<std::string> used;
+  const auto note = [&](std::string text) {
+    if (!std::ranges::contains(used, text)) used.push_back(std::move(text));
+  };
+  for (const tensor::Graph* graph : {&claim.before, &claim.after}) {
+    for (const tensor::Node& node : graph->nodes) {
+      if (node.op.definition == nullptr) {
+        note(fmt::format("{} is a function of its attributes and operands",
+                         io::printable(node.op.type)));
+        continue;
+      }
+      const tensor::ElementType element = (*graph)[node.outputs[0]].type.element;
+      const tensor::Effect effect = traits_of(node.op).effect;
+      const bool rounds = is_float(element) && traits_of(node.op).rounds();
+      if (rounds) note("floats are real numbers, which neither round nor overflow");
+      if (is_float(element) && effect != tensor::Effect::moves && !node.inputs.empty()) {
+        note(claim.fast_math ? "no value is NaN or infinite"
+                             : "inputs are finite; NaN and infinities are only tested");
+      }
+      if (is_integer(element) && node.inputs.empty() && !sizes_needed(node.op).empty())
+        note("integers that are computed from sizes alone do not overflow");
+    }
+  }
+  if (skips_undefined) note("an element that is NaN or infinite before has no value to keep");
+  if (rounding > 0) {
+    note(fmt::format("constants that differ by rounding, up to {:.1e} of their size, are equal",
+                     rounding));
+  }
+  return used;
+}
+
+}  // namespace onnxsat::verify
