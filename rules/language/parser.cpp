@@ -170,6 +170,7 @@ class Parser : io::InfixParser<Expr> {
       const std::size_t before = choice.members.size();
       std::vector<std::string> known;
       for (const tensor::Operator& entry : tensor::operators()) {
+        if (entry.in_class("ForProofs")) continue;
         if (entry.name == wanted || entry.in_class(wanted)) choice.members.push_back(&entry);
         known.append_range(entry.classes);
         known.push_back(entry.name);

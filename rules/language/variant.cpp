@@ -152,8 +152,11 @@ class Expander {
     for (std::size_t i = 0; i < rule_.choices.size(); ++i) {
       if (rule_.choices[i].name == node.name) return *choice_.operators[i];
     }
-    if (const Operator* entry = tensor::find_operator(node.name)) return *entry;
-    for (const Operator& entry : tensor::operators()) known.push_back(entry.name);
+    for (const Operator& entry : tensor::operators()) {
+      if (entry.in_class("ForProofs")) continue;
+      if (entry.name == node.name) return entry;
+      known.push_back(entry.name);
+    }
     const bool reshapes =
         node.name == "Squeeze" || node.name == "Unsqueeze" || node.name == "Flatten";
     throw rule_.error_at(

@@ -8,6 +8,7 @@
 
 #include "io/wording.h"
 #include "tensor/tabulate.h"
+#include "verify/proof/steering.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -287,6 +288,10 @@ std::optional<std::vector<Tensor>> draw_inputs(const tensor::Claim& claim, DataS
   const std::vector<double> landmarks = landmarks_of(claim);
   std::vector<Tensor> inputs;
   for (const tensor::ValueId id : claim.before.inputs) {
+    if (auto tied = tied_value(claim.before, id)) {
+      inputs.push_back(std::move(*tied));
+      continue;
+    }
     const tensor::TensorType& type = claim.before[id].type;
     const auto sizes = type.shape ? tensor::to_integers(*type.shape) : std::nullopt;
     if (!sizes || !is_plain(type.element) || element_count(*sizes) > kLargestInput)

@@ -30,6 +30,8 @@ std::vector<std::string> assumptions_used(const tensor::Claim& claim, bool skips
         note(claim.fast_math ? "no value is NaN or infinite"
                              : "inputs are finite; NaN and infinities are only tested");
       }
+      if (node.op.is("Known"))
+        note("the inputs that steer an operator are as far from overflow as sizes are");
       if (is_integer(element) && node.inputs.empty() && !sizes_needed(node.op).empty())
         note("integers that are computed from sizes alone do not overflow");
     }
