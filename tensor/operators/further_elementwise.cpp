@@ -118,17 +118,21 @@ void add_further_elementwise_operators(Table& table) {
     return AttributeSpec{std::move(name), AttributeKind::flag, Term(fallback)};
   };
   add_angles(table);
+  const std::size_t first_stepping = table.size();
   table.push_back(on_floats("Round", round_to_even));
   table.push_back(further_entry("Sign", {Role::data}, define_sign));
   table.push_back(further_entry("Mod", {Role::data, Role::data}, define_mod, {flag("fmod", 0)}));
-  table.push_back(further_entry("IsInf", {Role::data}, define_is_inf,
-                                {flag("detect_negative", 1), flag("detect_positive", 1)}));
-  table.push_back(further_entry("Xor", {Role::condition, Role::condition}, define_xor));
   table.push_back(further_entry("BitwiseNot", {Role::data}, define_bitwise_not));
   table.push_back(on_bits("BitwiseAnd", [](Term, Term shared) { return shared; }));
   table.push_back(on_bits("BitwiseOr", [](Term total, Term shared) { return total - shared; }));
   table.push_back(
       on_bits("BitwiseXor", [](Term total, Term shared) { return total - 2 * shared; }));
+  const std::size_t first_testing = table.size();
+  table.push_back(further_entry("IsInf", {Role::data}, define_is_inf,
+                                {flag("detect_negative", 1), flag("detect_positive", 1)}));
+  table.push_back(further_entry("Xor", {Role::condition, Role::condition}, define_xor));
+  for (std::size_t i = first_stepping; i < table.size(); ++i)
+    table[i].traits.effect = i < first_testing ? Effect::steps : Effect::tests;
 }
 
 }  // namespace onnxsat::tensor

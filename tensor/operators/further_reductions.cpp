@@ -84,7 +84,8 @@ Operator position_of_extreme(std::string name, int sign, const AttributeSpec& ke
            keepdims,
            {"select_last_index", AttributeKind::flag, Term(0)}},
           {},
-          define};
+          define,
+          {Effect::ranks}};
 }
 
 Term spelled_out_product(const Shape& extents, const SymbolicTensor::Formula& element,

@@ -334,7 +334,7 @@ TEST_P(Definition, AgreesWithOnnxRuntime) {
 std::vector<std::string> operator_names() {
   std::vector<std::string> names;
   for (const Operator& definition : operators()) {
-    // proof_forms_test.cpp has those.
+    // tests/verify/coverage_test.cpp has those.
     if (!definition.in_class("ForProofs")) names.push_back(definition.name);
   }
   return names;

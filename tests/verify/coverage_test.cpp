@@ -46,9 +46,13 @@ std::string ints(const std::string& name, const std::string& list) {
 
 std::vector<Form> elementwise_forms() {
   std::vector<Form> forms;
-  for (const char* type : {"Tan", "Atan", "Asin", "Acos", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh",
-                           "Round", "Sign", "Selu", "Celu", "Softsign", "ThresholdedRelu",
-                           "Shrink", "Hardmax", "LpNormalization", "EyeLike", "Trilu"}) {
+  for (const char* type : {"Tan",     "Atan",     "Asin",
+                           "Acos",    "Sinh",     "Cosh",
+                           "Asinh",   "Acosh",    "Atanh",
+                           "Round",   "Sign",     "Selu",
+                           "Celu",    "Softsign", "ThresholdedRelu",
+                           "Shrink",  "Hardmax",  "LpNormalization",
+                           "EyeLike", "Trilu"}) {
     forms.push_back({type, "float[a1,b2] X", fmt::format("Y = {}(X)", type)});
   }
   for (const char* type : {"Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor"})
@@ -76,7 +80,8 @@ std::vector<Form> elementwise_forms() {
        {"CubeOfIntegers", "int32[a6] X", "k = Constant<value = int64 {3}>() Y = Pow(X, k)"},
        {"Mean", "float[a2,b3] X, float[c3] Z", "Y = Mean(X, Z, X)"},
        {"CastChain", "double[a6] X", "T = Cast<to=1>(X) Y = Cast<to=10>(T)"},
-       {"Scaler", "int64[a3,b2] X", "Y = ai.onnx.ml.Scaler<offset=[1.0,2.0], scale=[0.5,3.0]>(X)"}});
+       {"Scaler", "int64[a3,b2] X",
+        "Y = ai.onnx.ml.Scaler<offset=[1.0,2.0], scale=[0.5,3.0]>(X)"}});
   return forms;
 }
 
@@ -95,7 +100,8 @@ std::vector<Form> reducing_forms() {
       {"LayerStatistics", "float[a2,b3] X, float[c3] g", "Y, M, S = LayerNormalization(X, g)",
        "Y, M, S"},
       {"MeanVarianceNormalization", "float[a2,b2,c3,d2] X", "Y = MeanVarianceNormalization(X)"},
-      {"LogLikelihood", "float[3,4] X, int64[3] t", "u = Abs(t) Y = NegativeLogLikelihoodLoss(X, u)"},
+      {"LogLikelihood", "float[3,4] X, int64[3] t",
+       "u = Abs(t) Y = NegativeLogLikelihoodLoss(X, u)"},
       {"SamePadding", "float[1,1,h5,w4] X, float[2,1,p2,q3] W",
        R"(Y = Conv<auto_pad="SAME_UPPER", strides=[2,1]>(X, W)
           U = Conv<auto_pad="SAME_LOWER", strides=[2,2]>(X, W))",
@@ -111,10 +117,12 @@ std::vector<Form> reducing_forms() {
 std::vector<Form> indexing_forms() {
   const std::string points = "k = Constant<value = int64[2,1,2] {0,1, -1,0}>() ";
   std::vector<Form> forms = {
-      {"LowerTriangle", "int32[a2,b3,c4] X", "k = Constant<value_int = 1>() Y = Trilu<upper=0>(X, k)"},
+      {"LowerTriangle", "int64[a2,b3,c4] X",
+       "k = Constant<value_int = 1>() Y = Trilu<upper=0>(X, k)"},
       {"OneHot", "int64[a5] X, float[b2] v", ints("k", "3") + "Y = OneHot<axis=0>(X, k, v)"},
       {"GatherND", "float[a3,b3,c2] X, int64[d2,2] i", "Y = GatherND(X, i)"},
-      {"GatherNDOfBatches", "float[a2,b3,c2] X, int64[a2,d2,1] i", "Y = GatherND<batch_dims=1>(X, i)"},
+      {"GatherNDOfBatches", "float[a2,b3,c2] X, int64[a2,d2,1] i",
+       "Y = GatherND<batch_dims=1>(X, i)"},
       {"ScatterND", "float[a3,b3,c2] X, float[d2,e1,f2] U", points + "Y = ScatterND(X, k, U)"},
       {"Scatter", "float[a3,b2] X, int64[1,c2] i, float[1,d2] U", "Y = Scatter(X, i, U)", "Y", 10},
       {"PadWithAValue", "float[a2,b3] X, float v", ints("k", "1,-1,0,2") + "Y = Pad(X, k, v)"},
@@ -135,13 +143,15 @@ std::vector<Form> indexing_forms() {
        "a = Constant<value_float = 7.0>() b = Constant<value_float = 0.0>()"
        "c = Constant<value_float = -3.0>() r = Range(a, b, c) Y = Add(X, r)"}};
   for (const char* mode : {"edge", "reflect", "wrap"}) {
-    forms.push_back({.name = fmt::format("Pad_{}", mode),
-                     .inputs = "float[a3,b4] X",
-                     .nodes = ints("k", "2,-1,1,2") + fmt::format("Y = Pad<mode=\"{}\">(X, k)", mode),
-                     .untried = {"a3=1"}});
+    forms.push_back(
+        {.name = fmt::format("Pad_{}", mode),
+         .inputs = "float[a3,b4] X",
+         .nodes = ints("k", "2,-1,1,2") + fmt::format("Y = Pad<mode=\"{}\">(X, k)", mode),
+         .untried = {"a3=1"}});
   }
   for (const char* how : {"add", "max", "min"}) {
-    forms.push_back({fmt::format("ScatterND_{}", how), "float[a3,b2] X, int64[c4,1] i, float[d4,e2] U",
+    forms.push_back({fmt::format("ScatterND_{}", how),
+                     "float[a3,b2] X, int64[c4,1] i, float[d4,e2] U",
                      fmt::format("Y = ScatterND<reduction=\"{}\">(X, i, U)", how)});
     forms.push_back({fmt::format("ScatterElements_{}", how),
                      "float[a3,b3] X, int64[c4,d2] i, float[e4,f2] U",
@@ -151,18 +161,17 @@ std::vector<Form> indexing_forms() {
 }
 
 std::vector<Form> quantized_forms() {
-  return {
-      {"Quantize", "float[a2,b3] X, float[c3] s, int8[c3] z", "Y = QuantizeLinear(X, s, z)"},
-      {"QuantizeToBytes", "float[a6] X, float s", "Y = QuantizeLinear(X, s)"},
-      {"Dequantize", "uint8[a2,b3] X, float[c2] s, uint8[d2] z",
-       "Y = DequantizeLinear<axis=0>(X, s, z)"},
-      {"MatMulInteger", "uint8[a2,b3] X, uint8[c3,d2] W, uint8 x, uint8[e2] w",
-       "Y = MatMulInteger(X, W, x, w)"},
-      {"ConvInteger", "uint8[1,a2,b3,3] X, uint8[c2,d2,2,2] W, uint8 x, uint8 w",
-       "Y = ConvInteger<pads=[1,0,0,1]>(X, W, x, w)"},
-      {"MatMulIntegerToFloat",
-       "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",
-       "Y = com.microsoft.MatMulIntegerToFloat(X, W, s, t, x, w, B)"}};
+  return {{"Quantize", "float[a2,b3] X, float[c3] s, int8[c3] z", "Y = QuantizeLinear(X, s, z)"},
+          {"QuantizeToBytes", "float[a6] X, float s", "Y = QuantizeLinear(X, s)"},
+          {"Dequantize", "uint8[a2,b3] X, float[c2] s, uint8[d2] z",
+           "Y = DequantizeLinear<axis=0>(X, s, z)"},
+          {"MatMulInteger", "uint8[a2,b3] X, uint8[c3,d2] W, uint8 x, uint8[e2] w",
+           "Y = MatMulInteger(X, W, x, w)"},
+          {"ConvInteger", "uint8[1,a2,b3,3] X, uint8[c2,d2,2,2] W, uint8 x, uint8 w",
+           "Y = ConvInteger<pads=[1,0,0,1]>(X, W, x, w)"},
+          {"MatMulIntegerToFloat",
+           "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",
+           "Y = com.microsoft.MatMulIntegerToFloat(X, W, s, t, x, w, B)"}};
 }
 
 std::vector<Form> fused_forms() {
@@ -205,8 +214,10 @@ std::vector<Form> attention_forms() {
   const std::string angles = "float[g5,2] C, float[h5,2] S";
   return {
       {"AttentionWithHeadAxes", heads + ", float[i3,j2] M", "Y = Attention(Q, K, V, M)", "Y", 23},
-      {"CausalAttention", flat + ", float[1,j2] M",
-       "Y = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(Q, K, V, M)", "Y", 23},
+      {"AttentionWithOneRowOfMask", "float[a2,b3,4] Q, float[c2,d2,4] K, float[1,j2] M",
+       "Y = Attention<q_num_heads=2, kv_num_heads=2>(Q, K, K, M)", "Y", 23},
+      {"CausalAttention", "float[a2,b3,4] Q, float[c2,d2,4] K, float[b3,j2] M",
+       "Y = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(Q, K, K, M)", "Y", 23},
       {"AttentionWithACache", heads + ", float[i2,2,j3,k2] P, float[l2,2,m3,3] R",
        "Y, S, T = Attention<scale=0.5>(Q, K, V, , P, R)", "Y, S, T", 23},
       {"MultiHeadAttention", flat + ", float[g14] B, float[h2,i2,j3,k2] M",
@@ -313,16 +324,13 @@ TEST(ProofForms, CoverEveryEntryThatIsForProofs) {
 
 TEST(ProofForms, StayOpaqueWhereNothingCoversThem) {
   for (const char* nodes : {"Y = com.microsoft.QuickGelu<beta=2.0>(X)",
-                            "Y = com.microsoft.BiasGelu(X)",
-                            "Y = com.microsoft.BiasGelu(X, X)",
+                            "Y = com.microsoft.BiasGelu(X)", "Y = com.microsoft.BiasGelu(X, X)",
                             "Y = com.microsoft.FusedGemm<activation=\"LeakyRelu\">(X, X)",
                             "Y = com.microsoft.FusedMatMul<transA=\"yes\">(X, X)",
                             "Y = com.microsoft.MultiHeadAttention<num_heads=0>(X, X, X)",
                             "Y = com.microsoft.RotaryEmbedding(X, X, X, X)",
                             "T, Y = com.microsoft.SkipLayerNormalization(X, X, v)",
-                            "Y = Clip(X, v)",
-                            "Y = PRelu(v, X)",
-                            "Y = Bernoulli(X)"}) {
+                            "Y = Clip(X, v)", "Y = PRelu(v, X)", "Y = Bernoulli(X)"}) {
     const tensor::Graph graph = proof_form(model_of({"", "float[3,3] X, float[3] v", nodes}));
     ASSERT_EQ(graph.nodes.size(), 1) << nodes;
     EXPECT_EQ(graph.nodes[0].op.definition, nullptr) << nodes;

@@ -1,7 +1,8 @@
 #pragma once
 
 // Small integer inputs that steer an operator, such as a Pad's amounts or a Slice's ends. Each of
-// their elements becomes a symbol, so that the node has a normal form and the proof covers them all.
+// their elements becomes a symbol, so that the node has a normal form and the proof covers them
+// all.
 
 #include <optional>
 #include <set>

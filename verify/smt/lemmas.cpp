@@ -162,7 +162,8 @@ class LemmaWriter {
     if (!rises && !is_odd && name != "cos") return;
     for (const Term other : earlier_like(call)) {
       const Term y = other.args()[0];
-      if (rises) state(implies(domain_of(call) && domain_of(other), same_sign(x - y, call - other)));
+      if (rises)
+        state(implies(domain_of(call) && domain_of(other), same_sign(x - y, call - other)));
       if (is_odd || name == "cos")
         state(implies(equal(x + y, real(0)), equal(call, is_odd ? -other : other)));
     }

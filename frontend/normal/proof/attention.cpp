@@ -173,14 +173,16 @@ Results standard_attention(Source& node) {
   if (node.op.find("scale") != nullptr) call.scale = real_or(node, "scale", 1);
   require(!call.scale || call.scale->as_real() > 0);
   if (node.has(3)) call.masks.push_back(node.input(3));
-  // Only beside heads that lie side by side does ONNX Runtime take one row for all queries.
+  call.is_causal = is_set(node, "is_causal");
+  require(!call.is_causal || !node.has(4));
+  // Only beside heads that lie side by side does ONNX Runtime take one row for all queries. It
+  // then gives all of them the first one's causal mask.
   if (node.has(3) && node.rank() == 3 && node.shape(3).size() >= 2) {
     Shape rows = node.shape(3);
     rows[rows.size() - 2] = node.shape()[1];
+    require(!call.is_causal || rows == node.shape(3));
     if (rows != node.shape(3)) call.masks[0] = node.add("Expand", call.masks, {{"shape", rows}});
   }
-  call.is_causal = is_set(node, "is_causal");
-  require(!call.is_causal || !node.has(4));
   return attend_with_cache(node, call, 4);
 }
 
