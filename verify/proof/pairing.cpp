@@ -80,7 +80,8 @@ void rename_own_sizes(Graph& graph) {
   for (const tensor::Value& value : graph.values) {
     for (const Term size : value.type.shape.value_or(Terms{})) {
       for (const Term symbol : symbols_of(size)) {
-        if (add_once(seen, symbol))
+        // The symbols of steering inputs are shared, like the inputs' sizes.
+        if (symbol.name().starts_with('?') && add_once(seen, symbol))
           renaming.add(symbol, tensor::dimension(symbol.name() + "'", symbol.bounds().least));
       }
     }
