@@ -66,11 +66,13 @@ Translation translate(Draft& draft, const Op& op, std::span<const ValueId> input
   if (op.definition != nullptr)
     return {{draft.graph.add(op.type, {inputs.begin(), inputs.end()}, op.attributes)}, true};
   if (draft.shared.opset < 7 || op.captures != 0) return {};
+  const Source node{draft, op, inputs, used};
+  if (const Translator reader = node.for_proof() ? sequence_composer(op) : nullptr)
+    return attempt(reader, node);
   for (const ValueId input : inputs) {
     if (input == kAbsent) continue;
     if (!is_plain(draft.graph[input].type.element) || !draft.graph[input].type.shape) return {};
   }
-  const Source node{draft, op, inputs, used};
   const bool is_standard = op.domain.empty() && since_version(op.type, node.opset()) != 0;
   Translator translator = is_standard ? translator_of(op.type, node.for_proof()) : nullptr;
   if (op.domain == "com.microsoft") translator = runtime_operator;

@@ -7,14 +7,6 @@ namespace {
 
 constexpr std::int64_t kMostSpelledOut = 16;
 
-bool speaks_of_sizes_alone(Term term) {
-  constexpr int kLongest = 200;
-  const TermKind kind = term.kind();
-  if (term.sort() == Sort::real || kind == TermKind::read || kind == TermKind::apply) return false;
-  if (term.size() > kLongest || kind == TermKind::sum || kind == TermKind::maximum) return false;
-  return std::ranges::all_of(term.args(), speaks_of_sizes_alone);
-}
-
 // All the indices within small extents, and else the first and the last.
 std::vector<Index> telling_indices(const Shape& extents) {
   const auto count = to_integers(extents) ? product(extents).as_integer() : std::nullopt;
@@ -126,6 +118,14 @@ Terms joined(Terms front, const Terms& back) {
 Term within(Term position, Term size) { return at_most(0, position) && less(position, size); }
 
 Term function(std::string_view name, Term x) { return apply(name, Sort::real, {x}); }
+
+bool speaks_of_sizes_alone(Term term) {
+  constexpr int kLongest = 200;
+  const TermKind kind = term.kind();
+  if (term.sort() == Sort::real || kind == TermKind::read || kind == TermKind::apply) return false;
+  if (term.size() > kLongest || kind == TermKind::sum || kind == TermKind::maximum) return false;
+  return std::ranges::all_of(term.args(), speaks_of_sizes_alone);
+}
 
 Term from_start(Term position, Term length) {
   return ite(less(position, 0), position + length, position);

@@ -52,6 +52,8 @@ Terms joined(Terms front, const Terms& back);
 Term within(Term position, Term size);
 // A function of the reals, such as "exp".
 Term function(std::string_view name, Term x);
+// Whether it is integer arithmetic that reads no element.
+bool speaks_of_sizes_alone(Term term);
 // A position that counts from the end if it is negative.
 Term from_start(Term position, Term length);
 // Unlike less(), this is false for a NaN.
@@ -60,6 +62,9 @@ Term round_to_even(Term x);
 // A result whose element depends on one element of each operand, after broadcasting.
 using Combine = std::function<Term(const Op&, const Terms&)>;
 SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine);
+// The last of `count` updates that lands on an element, or else its old value.
+Term last_update(Term count, const SymbolicTensor::Formula& lands,
+                 const SymbolicTensor::Formula& update, Term old);
 // A float attribute's default, rounded as ONNX stores it.
 AttributeSpec real_attribute(std::string name, float fallback);
 

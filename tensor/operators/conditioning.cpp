@@ -1,7 +1,8 @@
-// Operators that give back their operand, and only add to what a graph needs to be valid.
+// Operators that give back the elements of their operand, and only tell a proof something.
 //
 //   Checked<holds>(X)   needs a condition on sizes, such as one that a fused kernel has
 //   Known<values>(X)    needs the elements of X to be these terms, in row-major order
+//   Retyped<to>(X)      a Cast between floats whose rounding is left out
 
 #include "tensor/operators/call.h"
 
@@ -30,6 +31,13 @@ SymbolicTensor define_known(Call& call) {
   return x;
 }
 
+SymbolicTensor define_retyped(Call& call) {
+  call.require_floats();
+  const auto to = static_cast<ElementType>(call.op.integer("to"));
+  call.require(is_float(to), "it gives floats only");
+  return {to, call[0].shape, *call[0].at};
+}
+
 }  // namespace
 
 void add_conditioning_operators(Table& table) {
@@ -37,6 +45,7 @@ void add_conditioning_operators(Table& table) {
   const Traits moves = {.effect = Effect::moves, .elementwise = true};
   table.push_back({"Checked", {Role::data}, {{"holds", real}}, {}, define_checked, moves});
   table.push_back({"Known", {Role::data}, {{"values", integers}}, {}, define_known, moves});
+  table.push_back({"Retyped", {Role::data}, {{"to", element_type}}, {}, define_retyped, moves});
 }
 
 }  // namespace onnxsat::tensor

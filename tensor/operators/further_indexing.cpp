@@ -93,16 +93,13 @@ SymbolicTensor define_gather_nd(Call& call) {
 // What an element becomes, given which of `count` updates land on it.
 Term after_updates(const std::string& reduction, Term count, const SymbolicTensor::Formula& lands,
                    const SymbolicTensor::Formula& update, Term old) {
+  if (reduction == "none") return last_update(count, lands, update, old);
   if (reduction == "add")
     return old + sum({count}, [&](const Terms& k) { return ite(lands(k), update(k), 0); });
   const Term is_hit = less(0, sum({count}, [&](const Terms& k) { return ite(lands(k), 1, 0); }));
-  const auto largest_landing = [&](const SymbolicTensor::Formula& value) {
-    return maximum({count}, [&](const Terms& k) { return GuardedCell{lands(k), value(k)}; });
-  };
-  if (reduction == "none")
-    return ite(is_hit, update({largest_landing([](const Terms& k) { return k[0]; })}), old);
   const int sign = reduction == "max" ? 1 : -1;
-  const Term peak = largest_landing([&](const Terms& k) { return sign * update(k); });
+  const Term peak =
+      maximum({count}, [&](const Terms& k) { return GuardedCell{lands(k), sign * update(k)}; });
   return ite(is_hit, sign * max(sign * old, peak), old);
 }
 

@@ -2,17 +2,22 @@
 //
 // ONNX asks that a scatter's positions differ. Where they do not, the last update wins here.
 
+#include <algorithm>
+
 #include "tensor/operators/call.h"
 
 namespace onnxsat::tensor {
 namespace {
 
-// The last of the updates within `extents` that lands on an element, or else its old value.
-Term last_update(const Shape& extents, const SymbolicTensor::Formula& lands,
-                 const SymbolicTensor::Formula& update, Term old) {
-  const Term hits = sum(extents, [&](const Terms& k) { return ite(lands(k), 1, 0); });
-  const Term last = maximum(extents, [&](const Terms& k) { return GuardedCell{lands(k), k[0]}; });
-  return ite(less(0, hits), update({last}), old);
+constexpr std::int64_t kMostListedUpdates = 64;
+
+// The first of the rows, if they follow one another as a Range's do.
+std::optional<Term> start_of_run(const SymbolicTensor& indices) {
+  const Term row = dimension("%row");
+  const Term position = indices({row, 0});
+  if (!speaks_of_sizes_alone(position)) return std::nullopt;
+  if (std::ranges::contains(symbols_of(position - row), row)) return std::nullopt;
+  return position - row;
 }
 
 void require_element_positions(Call& call) {
@@ -56,7 +61,7 @@ SymbolicTensor define_scatter_elements(Call& call) {
           return equal(from_start(position, x.shape[along]), index[along]);
         };
         const auto update = [&](const Terms& k) { return updates(with(index, along, k[0])); };
-        return ite(covered, last_update({indices.shape[along]}, lands, update, x(index)), x(index));
+        return ite(covered, last_update(indices.shape[along], lands, update, x(index)), x(index));
       }};
 }
 
@@ -79,11 +84,29 @@ SymbolicTensor define_scatter_rows(Call& call) {
               return equal(from_start(indices({k[0], 0}), x.shape[0]), index[0]);
             };
             const auto update = [&](const Terms& k) { return updates(with(index, 0, k[0])); };
-            return last_update({indices.shape[0]}, lands, update, x(index));
+            const auto start = start_of_run(indices);
+            if (!start) return last_update(indices.shape[0], lands, update, x(index));
+            // A negative position comes earlier in the run.
+            Term result = x(index);
+            for (const Term k : {index[0] - x.shape[0] - *start, index[0] - *start})
+              result = ite(within(k, indices.shape[0]), update({k}), result);
+            return result;
           }};
 }
 
 }  // namespace
+
+Term last_update(Term count, const SymbolicTensor::Formula& lands,
+                 const SymbolicTensor::Formula& update, Term old) {
+  const std::int64_t known = count.as_integer().value_or(0);
+  if (known > 0 && known <= kMostListedUpdates && speaks_of_sizes_alone(lands({0}))) {
+    for (std::int64_t k = 0; k < known; ++k) old = ite(lands({k}), update({k}), old);
+    return old;
+  }
+  const Term hits = sum({count}, [&](const Terms& k) { return ite(lands(k), 1, 0); });
+  const Term last = maximum({count}, [&](const Terms& k) { return GuardedCell{lands(k), k[0]}; });
+  return ite(less(0, hits), update({last}), old);
+}
 
 void add_scatter_operators(Table& table) {
   const AttributeSpec axis{"axis", AttributeKind::axis, Term(0)};

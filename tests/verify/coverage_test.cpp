@@ -106,6 +106,11 @@ std::vector<Form> reducing_forms() {
        R"(Y = Conv<auto_pad="SAME_UPPER", strides=[2,1]>(X, W)
           U = Conv<auto_pad="SAME_LOWER", strides=[2,2]>(X, W))",
        "Y, U"},
+      {"SameConvTranspose", "float[1,a2,h3,w2] X, float[b2,1,3,4] W",
+       R"(Y = ConvTranspose<auto_pad="SAME_UPPER", strides=[2,1]>(X, W)
+          U = ConvTranspose<auto_pad="SAME_LOWER", strides=[2,2], output_padding=[1,1]>(X, W))",
+       "Y, U"},
+      {"MaxPoolOfBytes", "int8[a1,b2,c3] X", "Y = MaxPool<kernel_shape=[2], pads=[1,0]>(X)"},
       {"KernelShape", "float[1,1,h5] X, float[2,1,p2] W", "Y = Conv<kernel_shape=[2]>(X, W)"}};
   for (const char* type : {"ReduceMax", "ReduceMin", "ReduceL1", "ReduceSumSquare"}) {
     forms.push_back({fmt::format("{}OfIntegers", type), "int32[a3,b4] X",
@@ -125,6 +130,16 @@ std::vector<Form> indexing_forms() {
        "Y = GatherND<batch_dims=1>(X, i)"},
       {"ScatterND", "float[a3,b3,c2] X, float[d2,e1,f2] U", points + "Y = ScatterND(X, k, U)"},
       {"Scatter", "float[a3,b2] X, int64[1,c2] i, float[1,d2] U", "Y = Scatter(X, i, U)", "Y", 10},
+      {"SequenceAt", "float[a2,5] X, float[b3,c2] Z",
+       "two = Constant<value_int = 2>() last = Constant<value_int = -1>()"
+       "s = SplitToSequence<axis=1>(X, two) Y = SequenceAt(s, last)"
+       "t = SequenceInsert(s, Z, two) U = SequenceAt(t, two) V = SequenceLength(t)",
+       "Y, U, V"},
+      {"ConcatFromSequence", "float[a2,3] X, float[b2] Z",
+       "s = SplitToSequence<axis=1, keepdims=0>(X) t = SequenceInsert(s, Z)"
+       "Y = ConcatFromSequence<axis=-1, new_axis=1>(t)"
+       "u = SequenceConstruct(Z, Z) U = ConcatFromSequence<axis=0>(u)",
+       "Y, U"},
       {"PadWithAValue", "float[a2,b3] X, float v", ints("k", "1,-1,0,2") + "Y = Pad(X, k, v)"},
       {"CenterCropPad", "float[a2,b5] X", ints("k", "3,3") + "Y = CenterCropPad(X, k)"},
       {"ReshapeToAnyEntries", "float[a2,b3] X, float[c1] Z",
@@ -161,17 +176,23 @@ std::vector<Form> indexing_forms() {
 }
 
 std::vector<Form> quantized_forms() {
-  return {{"Quantize", "float[a2,b3] X, float[c3] s, int8[c3] z", "Y = QuantizeLinear(X, s, z)"},
-          {"QuantizeToBytes", "float[a6] X, float s", "Y = QuantizeLinear(X, s)"},
-          {"Dequantize", "uint8[a2,b3] X, float[c2] s, uint8[d2] z",
-           "Y = DequantizeLinear<axis=0>(X, s, z)"},
-          {"MatMulInteger", "uint8[a2,b3] X, uint8[c3,d2] W, uint8 x, uint8[e2] w",
-           "Y = MatMulInteger(X, W, x, w)"},
-          {"ConvInteger", "uint8[1,a2,b3,3] X, uint8[c2,d2,2,2] W, uint8 x, uint8 w",
-           "Y = ConvInteger<pads=[1,0,0,1]>(X, W, x, w)"},
-          {"MatMulIntegerToFloat",
-           "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",
-           "Y = com.microsoft.MatMulIntegerToFloat(X, W, s, t, x, w, B)"}};
+  return {
+      {"Quantize", "float[a2,b3] X, float[c3] s, int8[c3] z", "Y = QuantizeLinear(X, s, z)"},
+      {"QuantizeToBytes", "float[a6] X, float s", "Y = QuantizeLinear(X, s)"},
+      {"Dequantize", "uint8[a2,b3] X, float[c2] s, uint8[d2] z",
+       "Y = DequantizeLinear<axis=0>(X, s, z)"},
+      {"MatMulInteger", "uint8[a2,b3] X, uint8[c3,d2] W, uint8 x, uint8[e2] w",
+       "Y = MatMulInteger(X, W, x, w)"},
+      {"ConvInteger", "uint8[1,a2,b3,3] X, uint8[c2,d2,2,2] W, uint8 x, uint8 w",
+       "Y = ConvInteger<pads=[1,0,0,1]>(X, W, x, w)"},
+      {"QLinearMatMul", "uint8[a2,b3] X, uint8[c3,2] W, float s, float[2] t, uint8 z, uint8[2] w",
+       "Y = QLinearMatMul(X, s, z, W, t, w, s, z)"},
+      {"QLinearConv",
+       "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[d2] B",
+       "Y = QLinearConv<pads=[1,0]>(X, s, z, W, t, z, s, z, B)"},
+      {"MatMulIntegerToFloat",
+       "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",
+       "Y = com.microsoft.MatMulIntegerToFloat(X, W, s, t, x, w, B)"}};
 }
 
 std::vector<Form> fused_forms() {
@@ -313,8 +334,8 @@ TEST(ProofForms, AreNotTheOptimizers) {
 }
 
 TEST(ProofForms, CoverEveryEntryThatIsForProofs) {
-  // Only the prover adds a Known.
-  std::set<std::string> seen = {"Known"};
+  // Only the prover adds these.
+  std::set<std::string> seen = {"Known", "Retyped"};
   for (const Form& form : all_forms()) {
     for (const tensor::Node& node : proof_form(model_of(form)).nodes) seen.insert(node.op.type);
   }

@@ -8,6 +8,7 @@
 #include "verify/proof/setting.h"
 #include "verify/proof/steering.h"
 #include "verify/proof/suggest.h"
+#include "verify/proof/upcasts.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -65,11 +66,7 @@ class PairProver {
         }
         continue;
       }
-      Proof proof = prove(claim, {.before = &before_,
-                                  .after = &after_,
-                                  .smtlib = options_.smtlib,
-                                  .as_model = true,
-                                  .progress = options_.progress});
+      Proof proof = prove_case(claim);
       if (proof.verdict == Verdict::refused) return {std::move(proof)};
       if (proof.counterexample)
         return refutation(claim, *proof.counterexample, sizes, cases.size() == 1);
@@ -84,6 +81,22 @@ class PairProver {
   }
 
  private:
+  [[nodiscard]] Proof prove_case(Claim claim) const {
+    ProveOptions options{.before = &before_,
+                         .after = &after_,
+                         .smtlib = options_.smtlib,
+                         .as_model = true,
+                         .progress = options_.progress};
+    Proof proof = prove(claim, options);
+    if (proof.verdict != Verdict::unknown || !forget_upcasts(claim)) return proof;
+    options.refute = false;
+    Proof loosely = prove(claim, options);
+    if (loosely.verdict != Verdict::proved) return proof;
+    loosely.assumptions.emplace_back(
+        "what is computed in a wider float and cast back is as if computed in the narrow one");
+    return loosely;
+  }
+
   void find_steering_inputs() {
     const Terms assumed = symbols_of(tensor::all_of(given_.assumptions));
     SteeringInputs found;

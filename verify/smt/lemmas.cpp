@@ -23,6 +23,7 @@ constexpr int kOrderRounds = 3;
 constexpr std::size_t kMostProducts = 40;
 constexpr std::size_t kMostLemmas = 800;
 constexpr std::size_t kMostCompared = 16;
+constexpr double kLargestSpelledPower = 16;
 constexpr std::array kRising = {"exp", "log", "sqrt", "tanh", "erf", "atan", "asinh"};
 constexpr std::array kOdd = {"tanh", "erf", "atan", "asinh", "sin"};
 
@@ -147,7 +148,7 @@ class LemmaWriter {
     if (name == "exp") {
       state(less(real(0), call) && same_sign(x, call - real(1)));
     } else if (name == "log") {
-      state(implies(domain_of(call), equal(tensor::apply("exp", Sort::real, {call}), x)));
+      define_logarithm(call, x);
     } else if (name == "sqrt") {
       state(implies(domain_of(call), same_sign(x, call) && equal(call * call, x)));
     } else if (name == "tanh" || name == "erf") {
@@ -175,9 +176,9 @@ class LemmaWriter {
     for (const Term other : compared_) {
       if (other.kind() == term.kind() && other.name() == term.name()) like.push_back(other);
     }
-    const auto is_call = [](Term other) { return other.kind() == TermKind::apply; };
-    const auto calls = static_cast<std::size_t>(std::ranges::count_if(compared_, is_call));
-    if ((is_call(term) ? calls : like.size()) < kMostCompared) compared_.push_back(term);
+    const auto is_function = [](Term other) { return other.kind() == TermKind::apply; };
+    const auto calls = static_cast<std::size_t>(std::ranges::count_if(compared_, is_function));
+    if ((is_function(term) ? calls : like.size()) < kMostCompared) compared_.push_back(term);
     return like;
   }
 
@@ -201,6 +202,36 @@ class LemmaWriter {
     state(implies(equal(exponent, real(0)) || equal(base, real(1)), equal(call, real(1))));
     state(implies(equal(exponent, real(1)), equal(call, base)));
     state(implies(less(real(0), base), less(real(0), call)));
+    if (is_call(base, "exp"))
+      state(equal(call, tensor::apply("exp", Sort::real, {base.args()[0] * exponent})));
+    const double number = exponent.as_real().value_or(0);
+    if (number == std::floor(number) && number != 0 && std::abs(number) <= kLargestSpelledPower) {
+      const Term whole = product(Terms(static_cast<std::size_t>(std::abs(number)), base));
+      state(number > 0 ? equal(call, whole) : equal(base, real(0)) || equal(call * whole, real(1)));
+    }
+    for (const Term other : earlier_like(call)) {
+      if (other.args()[0] != base) continue;
+      // Of a negative base, both or neither are defined, and what is not may have any value.
+      state(implies(equal(exponent + other.args()[1], real(0)) && !equal(base, real(0)),
+                    equal(call * other, real(1))));
+    }
+  }
+
+  void define_logarithm(Term call, Term x) {
+    const auto log = [](Term y) { return tensor::apply("log", Sort::real, {y}); };
+    const auto is_positive = [](Term y) { return less(real(0), y); };
+    state(implies(is_positive(x), equal(tensor::apply("exp", Sort::real, {call}), x)));
+    const auto parts = x.args();
+    if (is_call(x, "sqrt")) {
+      state(implies(is_positive(parts[0]), equal(real(2) * call, log(parts[0]))));
+    } else if (is_call(x, "pow")) {
+      state(implies(is_positive(parts[0]), equal(call, parts[1] * log(parts[0]))));
+    } else if (x.kind() == TermKind::inverse) {
+      state(implies(is_positive(parts[0]), equal(call, -log(parts[0]))));
+    } else if (x.kind() == TermKind::multiply && parts.size() == 2) {
+      state(implies(is_positive(parts[0]) && is_positive(parts[1]),
+                    equal(call, log(parts[0]) + log(parts[1]))));
+    }
   }
 
   void define_bit_and(Term call) {

@@ -13,6 +13,8 @@ namespace onnxsat::frontend::translation {
 // Each is null for an operator that is not its kind.
 Translator standard_composer(const Source& node);
 Translator runtime_composer(const Op& op);
+// For a node whose first operand is a sequence.
+Translator sequence_composer(const Op& op);
 Translator steered_composer(const std::string& type);
 Translator quantized_composer(const std::string& type);
 

@@ -26,7 +26,7 @@ ValueId parameter_along(Source& node, std::size_t i, const Shape& x, std::int64_
 ValueId centred_levels(Source& node, std::size_t i, std::size_t zero, ElementType element,
                        std::optional<std::int64_t> axis) {
   const ValueId levels = converted(node, node.input(i), element);
-  require(bits_of(type_of(node, node.input(i))) <= 16);
+  require(is_integer(type_of(node, node.input(i))) && bits_of(type_of(node, node.input(i))) <= 16);
   if (!node.has(zero)) return levels;
   require(type_of(node, node.input(zero)) == type_of(node, node.input(i)));
   const ValueId point =
@@ -52,21 +52,26 @@ Results dequantize(Source& node) {
   return {node.add("Mul", {levels, linear_scale(node)})};
 }
 
+ValueId nearest_level(Source& node, ValueId steps, ValueId zero, ElementType to) {
+  ValueId level = node.add("Round", {steps});
+  if (zero != kAbsent)
+    level = node.add("Add", {level, converted(node, zero, ElementType::float32)});
+  const double levels = std::exp2(bits_of(to));
+  const double least = to == ElementType::int8 || to == ElementType::int16 ? -levels / 2 : 0;
+  const ValueId saturated = node.add(
+      "Clip", {level}, {{"min", tensor::real(least)}, {"max", tensor::real(least + levels - 1)}});
+  return converted(node, saturated, to);
+}
+
 Results quantize(Source& node) {
   const std::int64_t named = node.integer("output_dtype", 0);
   ElementType to = named != 0 ? static_cast<ElementType>(named) : ElementType::uint8;
   if (node.has(2)) to = type_of(node, node.input(2));
   require(is_integer(to) && bits_of(to) <= 16 && (named == 0 || named == static_cast<int>(to)));
-  ValueId level = node.add("Round", {node.add("Div", {node.input(0), linear_scale(node)})});
-  if (node.has(2)) {
-    const ValueId zero = parameter_along(node, 2, node.shape(), node.integer("axis", 1));
-    level = node.add("Add", {level, converted(node, zero, ElementType::float32)});
-  }
-  const double levels = std::exp2(bits_of(to));
-  const double least = to == ElementType::int8 || to == ElementType::int16 ? -levels / 2 : 0;
-  const ValueId saturated = node.add(
-      "Clip", {level}, {{"min", tensor::real(least)}, {"max", tensor::real(least + levels - 1)}});
-  return {converted(node, saturated, to)};
+  const ValueId steps = node.add("Div", {node.input(0), linear_scale(node)});
+  if (!node.has(2)) return {nearest_level(node, steps, kAbsent, to)};
+  const ValueId zero = parameter_along(node, 2, node.shape(), node.integer("axis", 1));
+  return {nearest_level(node, steps, zero, to)};
 }
 
 // The second operand may have a zero point for each column.
@@ -86,6 +91,32 @@ Results conv_integer(Source& node) {
   node.op.type = "Conv";
   node.inputs = operands;
   return {converted(node, windowed(node)[0], ElementType::int32)};
+}
+
+// QLinearConv and QLinearMatMul: each operand and the result has a scale and a zero point.
+Results quantized_product(Source& node) {
+  constexpr ElementType kFloat = ElementType::float32;
+  const bool is_conv = node.op.type == "QLinearConv";
+  const std::int64_t axis = is_conv ? 0 : -1;
+  require(type_of(node, node.input(1)) == kFloat && (is_conv || node.shape(3).size() == 2));
+  // Kernels want the filters' zero points all equal.
+  require(!is_conv || product(node.shape(5)) == Term(1));
+  const ValueId input_scale = single_input(node, 1);
+  const ValueId weight_scale = parameter_along(node, 4, node.shape(3), axis);
+  Results operands = {
+      node.add("Mul", {centred_levels(node, 0, 2, kFloat, std::nullopt), input_scale}),
+      node.add("Mul", {centred_levels(node, 3, 5, kFloat, axis), weight_scale})};
+  if (node.has(8)) {
+    const ValueId bias = converted(node, shaped_input(node, 8, {node.shape(3)[0]}), kFloat);
+    operands.push_back(node.add("Mul", {bias, node.add("Mul", {input_scale, node.input(4)})}));
+  }
+  Source linear = node;
+  linear.op.type = is_conv ? "Conv" : "MatMul";
+  linear.inputs = operands;
+  const ValueId real_result = (is_conv ? windowed(linear) : as_in_table(linear))[0];
+  node.exact = linear.exact;
+  return {nearest_level(node, node.add("Div", {real_result, single_input(node, 6)}),
+                        single_input(node, 7), type_of(node, node.input(7)))};
 }
 
 }  // namespace
@@ -108,10 +139,9 @@ Results matmul_integer_to_float(Source& node) {
 
 Translator quantized_composer(const std::string& type) {
   static const std::map<std::string_view, Translator> kComposers = {
-      {"ConvInteger", conv_integer},
-      {"DequantizeLinear", dequantize},
-      {"MatMulInteger", matmul_integer},
-      {"QuantizeLinear", quantize}};
+      {"ConvInteger", conv_integer},        {"DequantizeLinear", dequantize},
+      {"MatMulInteger", matmul_integer},    {"QLinearConv", quantized_product},
+      {"QLinearMatMul", quantized_product}, {"QuantizeLinear", quantize}};
   const auto found = kComposers.find(type);
   return found != kComposers.end() ? found->second : nullptr;
 }

@@ -82,6 +82,38 @@ Results global_pool(Source& node) {
   return {node.add(type, {node.input(0)}, {{"axes", axes}})};
 }
 
+Results max_pool_of_bytes(Source& node) {
+  const ElementType element = node.element();
+  require(is_integer(element));
+  const Results operands = {converted(node, node.input(0), ElementType::float32)};
+  node.inputs = operands;
+  return {converted(node, windowed(node)[0], element)};
+}
+
+// Its pads make the result a stride's multiple of the input. Runtimes differ where none can.
+Results same_conv_transpose(Source& node) {
+  const std::string mode = node.text("auto_pad", "");
+  const Shape weights = node.shape(1);
+  require((mode == "SAME_UPPER" || mode == "SAME_LOWER") && weights.size() > 2);
+  const std::size_t count = weights.size() - 2;
+  Terms pads(2 * count, 0);
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto entry = [&](std::string_view name, Term fallback) {
+      if (node.op.find(name) == nullptr) return fallback;
+      require(node.op.terms(name).size() == count);
+      return node.op.terms(name)[i];
+    };
+    const Term total = (weights[i + 2] - 1) * entry("dilations", 1) + 1 +
+                       entry("output_padding", 0) - entry("strides", 1);
+    require(total.bounds().least >= 0);
+    pads[i] = mode == "SAME_UPPER" ? floor_div(total, 2) : total - floor_div(total, 2);
+    pads[count + i] = total - pads[i];
+  }
+  node.drop_attribute("auto_pad");
+  node.op.set("pads", pads);
+  return windowed(node);
+}
+
 Results lp_normalization(Source& node) {
   const ValueId x = node.input(0);
   const Terms axes = ascending_axes({node.integer("axis", -1)}, node.rank());
@@ -201,6 +233,7 @@ Translator composer_named(const std::string& type) {
       {"Attention", standard_attention},
       {"BitShift", bit_shift},
       {"Clip", clip_by_operands},
+      {"ConvTranspose", same_conv_transpose},
       {"CumSum", cumulative_sum},
       {"EyeLike", eye_like},
       {"GlobalLpPool", global_pool},
@@ -208,6 +241,7 @@ Translator composer_named(const std::string& type) {
       {"Hardmax", hardmax},
       {"LayerNormalization", layer_normalization_with_statistics},
       {"LpNormalization", lp_normalization},
+      {"MaxPool", max_pool_of_bytes},
       {"Mean", mean_of_operands},
       {"OneHot", one_hot},
       {"Pow", other_power},

@@ -15,14 +15,21 @@ Results steered_reshape(Source& node) {
   require(!node.has(1) || node.shape(1).size() == 1);
   for (std::size_t i = 0; i < given.size() && !is_set(node, "allowzero"); ++i)
     given[i] = ite(equal(given[i], 0), i < before.size() ? before[i] : Term(-2), given[i]);
+  // An earlier Reshape has as many elements, and says so more plainly.
+  ValueId origin = node.input(0);
+  for (const auto* maker = maker_of(node, origin); maker != nullptr && maker->op.is("Reshape");
+       maker = maker_of(node, origin)) {
+    origin = maker->inputs[0];
+  }
+  const Term count = product(sizes_of(node, origin));
   Shape sizes;
   for (std::size_t i = 0; i < given.size(); ++i) {
     Shape others = given;
     others[i] = 1;
     Term can_infer = tensor::truth(true);
     for (const Term other : others) can_infer = can_infer && at_most(1, other);
-    sizes.push_back(ite(equal(given[i], -1) && can_infer,
-                        floor_div(product(before), product(others)), given[i]));
+    sizes.push_back(
+        ite(equal(given[i], -1) && can_infer, floor_div(count, product(others)), given[i]));
   }
   return {node.reshape(node.input(0), sizes)};
 }
