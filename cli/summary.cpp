@@ -78,6 +78,26 @@ std::string rules_line(const Optimization& optimization) {
   return labelled("rules", items);
 }
 
+struct StepCounts {
+  int proved = 0;
+  int tested = 0;
+};
+
+StepCounts count_steps(const Optimization& optimization) {
+  StepCounts counts;
+  for (const auto& [name, count] : optimization.rules_used()) {
+    const auto is_tested = [&](const rules::Rule* rule) { return rule->name == name && !rule->tested.empty(); };
+    (std::ranges::any_of(optimization.options().rules, is_tested) ? counts.tested : counts.proved) += count;
+  }
+  return counts;
+}
+
+std::string steps_line(const Optimization& optimization) {
+  const auto [proved, tested] = count_steps(optimization);
+  if (proved + tested == 0) return "";
+  return labelled("steps", {fmt::format("{} proved", proved), fmt::format("{} only tested", tested)});
+}
+
 std::string search_line(const optimizer::Search& search) {
   const double gap = search.selection().gap;
   return labelled("search",
@@ -162,7 +182,7 @@ std::string summary_text(const Optimization& optimization) {
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
   return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(optimization) +
-         placement_line(after) + rules_line(optimization) + search_line(optimization.search()) +
+         placement_line(after) + rules_line(optimization) + steps_line(optimization) + search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
 
@@ -187,6 +207,8 @@ Json summary_json(const Optimization& optimization) {
                  {"rules_used", optimization.rules_used()},
                  {"check", to_json(shown_check(optimization))},
                  {"fallbacks", fallbacks_json(optimization)}};
+  const auto [proved, tested] = count_steps(optimization);
+  result["steps"] = {{"proved", proved}, {"tested", tested}};
   result["cost"]["gap"] = search.selection().gap;
   for (const auto& [sample, cost] :
        std::views::zip(optimization.proposal().job().samples, optimization.sample_costs())) {

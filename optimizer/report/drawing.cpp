@@ -141,4 +141,14 @@ std::string draw_region(std::span<const Box> boxes, std::string_view tone) {
                      tone, left, right - left, bottom, (right - left) * kLeastScale, edges, nodes);
 }
 
+std::string region_figure(std::span<const Box> boxes, std::string_view tone) {
+  constexpr std::size_t kMostBoxes = 150;
+  std::string body = R"(<p class="faint">No node is left.</p>)";
+  if (!boxes.empty()) body = draw_region(boxes.first(std::min(boxes.size(), kMostBoxes)), tone);
+  const std::string cut = boxes.size() > kMostBoxes
+                              ? fmt::format(" (the first {} of {})", kMostBoxes, boxes.size())
+                              : "";
+  return fmt::format("<figure><figcaption>{}{}</figcaption>{}</figure>", tone, cut, body);
+}
+
 }  // namespace onnxsat::optimizer

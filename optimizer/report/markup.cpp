@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "io/wording.h"
+#include "optimizer/report/style_sheet.h"
 
 namespace onnxsat::optimizer {
 
@@ -38,6 +39,18 @@ std::string duration(double time) {
   if (size < 5e-3) return "0";
   if (size < 1e3) return fmt::format("{:.{}f} µs", time, size < 10 ? 2 : 1);
   return size < 1e6 ? fmt::format("{:.2f} ms", time / 1e3) : fmt::format("{:.2f} s", time / 1e6);
+}
+
+std::string page_head(std::string_view title) {
+  constexpr std::size_t kMostTitleColumns = 600;
+  return fmt::format(
+      "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+      R"(<meta http-equiv="Content-Security-Policy" )"
+      R"(content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">)"
+      R"(<meta name="viewport" content="width=device-width"><meta name="version" content="1">)"
+      R"(<link rel="icon" href="data:,"><title>{0} · onnxsat</title><style>{1}</style></head>)"
+      "\n<body><h1>{0}</h1>",
+      escaped(shortened(title, kMostTitleColumns)), kStyleSheet);
 }
 
 }  // namespace onnxsat::optimizer

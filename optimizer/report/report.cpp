@@ -9,7 +9,6 @@
 #include "optimizer/report/charts.h"
 #include "optimizer/report/drawing.h"
 #include "optimizer/report/markup.h"
-#include "optimizer/report/style_sheet.h"
 
 namespace onnxsat::optimizer {
 namespace {
@@ -17,7 +16,6 @@ namespace {
 // These keep the page small whatever the model's size.
 constexpr std::size_t kRegionBytes = 1'200'000;
 constexpr std::size_t kFurtherBytes = 300'000;
-constexpr std::size_t kMostBoxes = 150;
 constexpr std::size_t kMostSteps = 200;
 constexpr std::size_t kMostRefusals = 100;
 constexpr std::size_t kMostColumns = 600;
@@ -80,15 +78,6 @@ std::string tiles(const ReportContents& contents) {
          "</div>\n";
 }
 
-std::string figure(std::span<const Box> boxes, std::string_view tone) {
-  std::string body = R"(<p class="faint">No node is left.</p>)";
-  if (!boxes.empty()) body = draw_region(boxes.first(std::min(boxes.size(), kMostBoxes)), tone);
-  const std::string cut = boxes.size() > kMostBoxes
-                              ? fmt::format(" (the first {} of {})", kMostBoxes, boxes.size())
-                              : "";
-  return fmt::format("<figure><figcaption>{}{}</figcaption>{}</figure>", tone, cut, body);
-}
-
 std::string steps_html(std::span<const RuleStep> steps) {
   std::string items;
   for (const RuleStep& step : steps.first(std::min(steps.size(), kMostSteps))) {
@@ -110,8 +99,8 @@ std::string region_html(const Repeated& group) {
       "<div class=\"sides\">{}{}</div>{}</article>\n",
       text(operators_in(region.before)), text(operators_in(region.after)),
       count > 1 ? fmt::format("<b>{} places</b>, one shown. Together: ", count) : "",
-      saving_text(group.saving), tag("modelled"), figure(region.before, "before"),
-      figure(region.after, "after"), steps_html(region.steps));
+      saving_text(group.saving), tag("modelled"), region_figure(region.before, "before"),
+      region_figure(region.after, "after"), steps_html(region.steps));
 }
 
 std::string regions_html(std::span<const Region> regions, std::size_t open, std::size_t bytes) {
@@ -266,14 +255,8 @@ std::string measured_verdict(std::span<const Contender> contenders) {
 std::string html_report(const ReportContents& contents) {
   const Optimization& optimization = *contents.optimization;
   const Explanation explanation = explain(optimization);
-  std::string page = fmt::format(
-      "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-      R"(<meta http-equiv="Content-Security-Policy" )"
-      R"(content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">)"
-      R"(<meta name="viewport" content="width=device-width"><meta name="version" content="1">)"
-      R"(<link rel="icon" href="data:,"><title>{0} · onnxsat</title><style>{1}</style></head>)"
-      "\n<body><h1>{0}</h1><p class=\"faint\">{2}</p>\n",
-      text(contents.model_name), kStyleSheet, subtitle(optimization));
+  std::string page = page_head(contents.model_name) +
+                     fmt::format("<p class=\"faint\">{}</p>\n", subtitle(optimization));
   page += tiles(contents);
   page +=
       section("Where the time goes " + tag("modelled"),

@@ -32,8 +32,9 @@ article { margin-top: 14px; padding-top: 14px; border-top: 1px solid var(--rule)
   vertical-align: 2px; white-space: nowrap }
 .modelled { color: var(--faint); border-style: dashed }
 .measured, .proved, .passed { color: var(--good) }
-.tested, .skipped { color: var(--warn) }
-.failed { color: var(--bad) }
+.tested, .skipped, .unknown { color: var(--warn) }
+pre { margin: 0; white-space: pre-wrap }
+.failed, .refuted { color: var(--bad) }
 .key::before { content: ""; display: inline-block; width: 10px; height: 10px; margin: 0 5px 0 8px;
   border-radius: 2px; background: var(--before) }
 .key.after::before { background: var(--after) }

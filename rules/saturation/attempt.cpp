@@ -147,7 +147,7 @@ class FormSearch {
 
 Attempt::Attempt(const TensorEGraph& graph, const Rule& rule, const Variant& variant,
                  const Site& site, Chooser& chooser)
-    : graph_(graph), variant_(variant), site_(site), interpreter_(rule, *this, chooser) {}
+    : graph_(graph), variant_(variant), site_(site), chooser_(chooser), interpreter_(rule, *this, chooser) {}
 
 const Fact& Attempt::fact(ValueId id) const {
   if (index_of(id) >= site_.size()) throw DoesNotApply();
@@ -184,8 +184,13 @@ Term Attempt::is_doubled(ValueId id) {
   return truth(has_equal_halves(graph_, first_class(site_[index_of(id)])));
 }
 
-// One that the target does not give leaves `prefer` undecided, and is 0 elsewhere.
+// One that the target does not give leaves `prefer` undecided, and is 0 elsewhere. A proof
+// tries both ends there.
 Term Attempt::threshold(const std::string& name) {
+  if (graph_.purpose() != Purpose::running && !preferring_) {
+    if (!any_threshold_) any_threshold_ = chooser_.choose(2) == 0 ? 0 : INT32_MAX;
+    return any_threshold_.value_or(0);
+  }
   const auto given = graph_.thresholds().find(name);
   if (given == graph_.thresholds().end()) return preferring_ ? Knowledge::threshold(name) : 0;
   const double number = given->second;
@@ -195,6 +200,7 @@ Term Attempt::threshold(const std::string& name) {
 }
 
 Term Attempt::typical(Term size) {
+  if (graph_.purpose() != Purpose::running) return preferring_ ? Knowledge::typical(size) : 1;
   const auto value = typical_value(size, graph_.typical_sizes());
   return value ? *value : Knowledge::typical(size);
 }
@@ -312,7 +318,7 @@ bool Attempt::matches() {
     preferring_ = true;
     if (!interpreter_.is_preferred(variant_)) return false;
     preferring_ = false;
-    return interpreter_.is_safe(variant_);
+    return graph_.purpose() == Purpose::proving_over_reals || interpreter_.is_safe(variant_);
   } catch (const DoesNotApply&) {
     return false;
   }
@@ -366,7 +372,7 @@ std::optional<Replacement> Attempt::build() && {
   }
   if (may_show_wrapping(variant_, replacement.graph)) return std::nullopt;
   replacement.forgoes = forgoes_;
-  if (!rounds_alike(variant_, replacement.graph)) {
+  if (graph_.purpose() != Purpose::proving_over_reals && !rounds_alike(variant_, replacement.graph)) {
     const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);
     for (std::size_t i = 0; i < site_.size(); ++i) {
       if (replaced[i] && needs_its_bits(graph_, site_[i])) return std::nullopt;

@@ -70,7 +70,10 @@ class Attempt : private Knowledge {
   const TensorEGraph& graph_;
   const Variant& variant_;
   const Site& site_;
+  Chooser& chooser_;
   Interpreter interpreter_;
+  // In a proof: the value that was chosen for all thresholds.
+  std::optional<tensor::Term> any_threshold_;
   unsigned forgoes_ = 0;
   bool preferring_ = false;
 };

@@ -56,7 +56,7 @@ class ConstantMaker {
     if (const auto data = small_operands(operands, type)) {
       const auto result = compute(op, *data);
       if (!result || is_damaged(op, *data, *result)) return std::nullopt;
-      return graph_.add_data(*result, depth);
+      return graph_.add_data(*result, depth, Recipe{op, operands});
     }
     if (const auto simpler = simplified(op, operands, type)) return simpler;
     return graph_.add(op, operands, type).eclass;

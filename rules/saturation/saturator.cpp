@@ -118,28 +118,34 @@ const GuardAnswer& Saturator::decide(Term guard) {
   return answer;
 }
 
-// A site may fit a rule in several ways. The first that adds something, and is proved, is taken.
-std::optional<Replacement> Saturator::try_at(const Rule& rule, const Variant& variant,
-                                             const Site& site) {
+// A site may fit a rule in several ways. The first that adds something, and is proved, is taken. A
+// proof takes each.
+std::vector<Replacement> Saturator::try_at(const Rule& rule, const Variant& variant,
+                                           const Site& site) {
+  const bool takes_each = graph_.purpose() != Purpose::running;
+  std::vector<Replacement> proved;
   std::vector<Replacement> unproved;
   Chooser chooser;
   do {
     Attempt attempt(graph_, rule, variant, site, chooser);
     auto replacement = attempt.matches() ? std::move(attempt).build() : std::nullopt;
-    if (!replacement) continue;
-    if (is_crowded(*replacement) || is_known(graph_, *replacement)) return std::nullopt;
-    if (replacement->guard.is_true()) return replacement;
-    unproved.push_back(std::move(*replacement));
-  } while (chooser.next());
+    if (!replacement || (filter_ && !filter_(*replacement))) continue;
+    if (is_crowded(*replacement) || is_known(graph_, *replacement)) {
+      if (takes_each) continue;
+      return {};
+    }
+    (replacement->guard.is_true() ? proved : unproved).push_back(std::move(*replacement));
+  } while ((takes_each || proved.empty()) && chooser.next());
   for (Replacement& replacement : unproved) {
-    if (decide(replacement.guard).holds) return std::move(replacement);
+    if ((takes_each || proved.empty()) && decide(replacement.guard).holds)
+      proved.push_back(std::move(replacement));
   }
-  if (unproved.empty()) return std::nullopt;
+  if (!proved.empty() || unproved.empty()) return proved;
   const Replacement& first = unproved[0];
   if (held_roots_.emplace(&rule, first.results[0].first).second) {
     held_back_.emplace_back(&rule, first.results[0].first, first.guard, decide(first.guard));
   }
-  return std::nullopt;
+  return {};
 }
 
 std::vector<Replacement> Saturator::find(std::size_t position, egraph::Stamp since) {
@@ -148,9 +154,9 @@ std::vector<Replacement> Saturator::find(std::size_t position, egraph::Stamp sin
   std::vector<Replacement> found;
   rewrite.finder.find(since, focus_, [&](const Variant& variant, const Site& site) {
     if (is_forbidden(rewrite.rule, variant, site)) return;
-    auto replacement = try_at(rewrite.rule, variant, site);
-    if (replacement && !rewrite.chains.is_needless(*replacement))
-      found.push_back(std::move(*replacement));
+    for (Replacement& replacement : try_at(rewrite.rule, variant, site)) {
+      if (!rewrite.chains.is_needless(replacement)) found.push_back(std::move(replacement));
+    }
   });
   return found;
 }

@@ -50,6 +50,10 @@ class Saturator {
   using Veto = std::function<bool(const Rule& rule, NodeId root)>;
   void forbid(Veto veto) { veto_ = std::move(veto); }
 
+  // From now on, only right sides of which this is true are added.
+  using Filter = std::function<bool(const Replacement&)>;
+  void keep_only(Filter filter) { filter_ = std::move(filter); }
+
   // The two halves of an iteration, for a caller that applies rules one match at a time.
   // `find` gives what the rule at `position` would add now; `apply` adds one, if it is still new.
   std::vector<Replacement> find(std::size_t position, egraph::Stamp since = 0);
@@ -63,7 +67,7 @@ class Saturator {
  private:
   class Rewrite;
 
-  std::optional<Replacement> try_at(const Rule& rule, const Variant& variant, const Site& site);
+  std::vector<Replacement> try_at(const Rule& rule, const Variant& variant, const Site& site);
   const GuardAnswer& decide(tensor::Term guard);
   [[nodiscard]] bool is_forbidden(const Rule& rule, const Variant& variant, const Site& site) const;
   bool is_crowded(const Replacement& replacement);
@@ -74,6 +78,7 @@ class Saturator {
   egraph::Runner runner_;
   std::vector<bool> focus_;
   Veto veto_;
+  Filter filter_;
   bool crowded_ = false;
   std::vector<Application> applications_;
   std::vector<HeldBack> held_back_;

@@ -37,6 +37,7 @@ TensorEGraph::TensorEGraph(const Graph& graph, const std::vector<bool>& foldable
     : source_(graph),
       thresholds_(std::move(circumstances.thresholds)),
       typical_sizes_(std::move(circumstances.typical_sizes)),
+      purpose_(circumstances.purpose),
       analysis_(std::in_place, graph, circumstances.surroundings),
       present_(kFirstModelled + operators().size()),
       loaded_(graph.values.size()),
@@ -176,6 +177,19 @@ egraph::Added TensorEGraph::add(Op op, std::span<const ClassId> operands, Tensor
 ClassId TensorEGraph::add_data(Tensor data, int depth) {
   const Contents contents = contents_of(data);
   return add_data(std::move(data), depth, contents);
+}
+
+ClassId TensorEGraph::add_data(Tensor data, int depth, Recipe recipe) {
+  const auto next = NodeId(engine_.id_count());
+  const ClassId eclass = add_data(std::move(data), depth);
+  if (purpose_ != Purpose::running && index(next) < engine_.id_count())
+    recipes_.emplace(next, std::move(recipe));
+  return eclass;
+}
+
+const Recipe* TensorEGraph::recipe(NodeId data) const {
+  const auto found = recipes_.find(data);
+  return found != recipes_.end() ? &found->second : nullptr;
 }
 
 ClassId TensorEGraph::add_data(Tensor data, int depth, const Contents& contents) {

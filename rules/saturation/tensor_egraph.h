@@ -47,6 +47,21 @@ struct Fact {
   bool spoiled = false;
 };
 
+// What the forms are for.
+enum class Purpose : std::uint8_t {
+  running,
+  // To find among them the form that some tool chose. There is no target, so a rule builds what it
+  // would for any, and each small constant remembers how it was computed.
+  proving,
+  // The same, also with the forms that round worse.
+  proving_over_reals,
+};
+
+struct Recipe {
+  tensor::Op op;
+  std::vector<ClassId> operands;
+};
+
 // What rules may ask beyond the graph itself.
 struct Circumstances {
   // Nothing for a model's main graph.
@@ -55,6 +70,7 @@ struct Circumstances {
   std::map<std::string, double> thresholds;
   // Of the dynamic dimensions, by name.
   std::map<std::string, std::int64_t> typical_sizes;
+  Purpose purpose = Purpose::running;
 };
 
 class TensorEGraph : private egraph::Analysis {
@@ -86,6 +102,10 @@ class TensorEGraph : private egraph::Analysis {
   // Adds a modelled operator that is computed at run time, or whose operands are all constants.
   egraph::Added add(tensor::Op op, std::span<const ClassId> operands, tensor::TensorType type);
   ClassId add_data(tensor::Tensor data, int depth = 0);
+  // The same for data that was computed from other constants.
+  ClassId add_data(tensor::Tensor data, int depth, Recipe recipe);
+  // Null unless the purpose is a proof, and a rule was the first to make this data.
+  [[nodiscard]] const Recipe* recipe(NodeId data) const;
   // The operands as the value analysis takes them.
   [[nodiscard]] std::vector<Operand> describe(std::span<const ClassId> operands) const;
   // Notes that a form which does not meet these needs is about to join the e-class.
@@ -100,6 +120,7 @@ class TensorEGraph : private egraph::Analysis {
   void ask_of_new(ClassId eclass, const Demand& demand);
   [[nodiscard]] const std::map<std::string, double>& thresholds() const { return thresholds_; }
   [[nodiscard]] const auto& typical_sizes() const { return typical_sizes_; }
+  [[nodiscard]] Purpose purpose() const { return purpose_; }
 
   [[nodiscard]] const tensor::Graph& source() const { return source_; }
   // The source's nodes have the first ids.
@@ -144,6 +165,8 @@ class TensorEGraph : private egraph::Analysis {
   const tensor::Graph& source_;
   std::map<std::string, double> thresholds_;
   std::map<std::string, std::int64_t> typical_sizes_;
+  Purpose purpose_;
+  std::unordered_map<NodeId, Recipe> recipes_;
   // Of the source, while it is loaded.
   std::optional<ValueAnalysis> analysis_;
   // The needs that e-classes have gained, and not yet passed on.

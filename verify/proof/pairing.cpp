@@ -8,7 +8,8 @@
 #include "frontend/schema.h"
 #include "io/error.h"
 #include "io/wording.h"
-#include "verify/proof/setting.h"
+#include "tensor/bodies.h"
+#include "verify/smt/formula.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -55,6 +56,38 @@ void pair_outputs(const Graph& before, Graph& after) {
   if (paired.size() == after.outputs.size()) after.outputs = std::move(paired);
 }
 
+constexpr std::string_view kSecondMark = "%second";
+
+void change_bodies(tensor::Op& op, const std::function<void(Graph&)>& change) {
+  tensor::for_each_body(op, [&](tensor::Body& body) {
+    Graph copy = *body;
+    change(copy);
+    body = std::make_shared<const Graph>(std::move(copy));
+  });
+}
+
+void rename_sizes_but(const Terms& kept, Graph& graph) {
+  const auto renamed = [&](Term term) {
+    Terms own = symbols_of(term);
+    std::erase_if(own, [&](Term symbol) { return !symbol.name().starts_with('?') || std::ranges::contains(kept, symbol); });
+    Terms others;
+    for (const Term symbol : own)
+      others.push_back(tensor::dimension(symbol.name() + std::string(kSecondMark), symbol.bounds().least));
+    return replace(term, own, others);
+  };
+  const auto rename_all = [&](Terms& terms) { std::ranges::transform(terms, terms.begin(), renamed); };
+  for (tensor::Node& node : graph.nodes) {
+    for (tensor::Attribute& attribute : node.op.attributes) {
+      if (auto* term = std::get_if<Term>(&attribute.value)) *term = renamed(*term);
+      if (auto* terms = std::get_if<Terms>(&attribute.value)) rename_all(*terms);
+    }
+    change_bodies(node.op, [&](Graph& body) { rename_sizes_but(kept, body); });
+  }
+  for (tensor::Value& value : graph.values) {
+    if (value.type.shape) rename_all(*value.type.shape);
+  }
+}
+
 }  // namespace
 
 void pair_interfaces(Model& before, Model& after) {
@@ -68,32 +101,20 @@ Terms input_symbols(const Graph& graph) {
   Terms symbols;
   for (const ValueId id : graph.inputs) {
     for (const Term size : graph[id].type.shape.value_or(Terms{})) {
-      if (size.kind() == TermKind::symbol) add_once(symbols, size);
+      for (const Term symbol : symbols_of(size)) add_once(symbols, symbol);
     }
   }
   return symbols;
 }
 
-void rename_own_sizes(Graph& graph) {
-  Terms seen = input_symbols(graph);
-  Substitution renaming;
-  for (const tensor::Value& value : graph.values) {
-    for (const Term size : value.type.shape.value_or(Terms{})) {
-      for (const Term symbol : symbols_of(size)) {
-        if (add_once(seen, symbol))
-          renaming.add(symbol, tensor::dimension(symbol.name() + "'", symbol.bounds().least));
-      }
-    }
-  }
-  for (tensor::Node& node : graph.nodes) node.op = renaming(std::move(node.op));
-  for (tensor::Value& value : graph.values) {
-    if (value.type.shape) value.type.shape = renaming(*value.type.shape);
-  }
-}
+void rename_own_sizes(Graph& graph) { rename_sizes_but(input_symbols(graph), graph); }
+
+bool is_second_models_size(Term symbol) { return symbol.name().ends_with(kSecondMark); }
 
 void part_opaque_nodes(Graph& graph, const Model& own, const Model& other) {
   for (tensor::Node& node : graph.nodes) {
     if (node.op.definition != nullptr) continue;
+    change_bodies(node.op, [&](Graph& body) { part_opaque_nodes(body, own, other); });
     const auto version = [&](const Model& model) {
       const auto found = model.opsets.find(node.op.domain);
       const int opset = found == model.opsets.end() ? 0 : found->second;

@@ -14,6 +14,7 @@ tensor::Terms input_symbols(const tensor::Graph& graph);
 
 // The sizes that opaque nodes make are numbered in each graph alone, so one graph's get new names.
 void rename_own_sizes(tensor::Graph& graph);
+bool is_second_models_size(tensor::Term symbol);
 
 // An opaque operator means the same in both models only if they import the same version of it and,
 // since it may be a local function, define the same functions. This marks the others in one graph.

@@ -61,6 +61,10 @@ void Substitution::add(Term symbol, Term value) {
   values_.push_back(value);
 }
 
+void Substitution::add_all(const Substitution& other) {
+  for (std::size_t i = 0; i < other.symbols_.size(); ++i) add(other.symbols_[i], other.values_[i]);
+}
+
 Terms Substitution::operator()(Terms terms) const {
   for (Term& term : terms) term = (*this)(term);
   return terms;

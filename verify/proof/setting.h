@@ -20,6 +20,7 @@ namespace onnxsat::verify {
 class Substitution {
  public:
   void add(Term symbol, Term value);
+  void add_all(const Substitution& other);
   [[nodiscard]] Term operator()(Term term) const { return replace(term, symbols_, values_); }
   [[nodiscard]] Terms operator()(Terms terms) const;
   [[nodiscard]] tensor::Op operator()(tensor::Op op) const;

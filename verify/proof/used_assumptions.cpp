@@ -25,9 +25,9 @@ std::vector<std::string> assumptions_used(const tensor::Claim& claim, bool skips
       const tensor::ElementType element = (*graph)[node.outputs[0]].type.element;
       const tensor::Effect effect = traits_of(node.op).effect;
       const bool rounds = is_float(element) && traits_of(node.op).rounds();
-      if (rounds) note("floats are real numbers, which neither round nor overflow");
+      if (rounds) note(std::string(kFloatsAreReal));
       if (is_float(element) && effect != tensor::Effect::moves && !node.inputs.empty()) {
-        note(claim.fast_math ? "no value is NaN or infinite"
+        note(claim.fast_math ? std::string(kNothingIsInfinite)
                              : "inputs are finite; NaN and infinities are only tested");
       }
       if (is_integer(element) && node.inputs.empty() && !sizes_needed(node.op).empty())

@@ -1,0 +1,184 @@
+#include "verify/model/model_proof.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/normalize.h"
+#include "io/error.h"
+#include "runtime/fold.h"
+#include "verify/model/matcher.h"
+#include "verify/numeric/check.h"
+#include "verify/proof/assumption.h"
+#include "verify/proof/pairing.h"
+#include "verify/proof/used_assumptions.h"
+#include "verify/smt/deadline.h"
+#include "verify/smt/formula.h"
+
+namespace onnxsat::verify {
+namespace {
+
+using tensor::Graph;
+using tensor::Model;
+
+// A pair up to this size goes to the prover whole, which also finds its least counterexample.
+constexpr std::int64_t kMostPairNodes = 60;
+constexpr std::int64_t kMostPairElements = 1 << 16;
+constexpr double kPairSeconds = 30;
+
+bool is_small(const Model& model) {
+  const auto is_constant = [](const tensor::Node& node) { return node.op.is_opaque("Constant"); };
+  const auto is_large = [](const tensor::Value& value) { return value.data && value.data->count() > kMostPairElements; };
+  return count_nodes(model.graph) - std::ranges::count_if(model.graph.nodes, is_constant) <= kMostPairNodes &&
+         std::ranges::none_of(model.graph.values, is_large);
+}
+
+class ModelProver {
+ public:
+  ModelProver(Model before, Model after, const ModelOptions& options, rules::Purpose purpose)
+      : before_(std::move(before)),
+        after_(std::move(after)),
+        options_(options),
+        inquiry_{before_, after_, options, purpose} {
+    tensor::Claim given{before_.graph};
+    for (const std::string& text : options.assumptions) add_assumption(given, text);
+    assumed_ = given.assumptions;
+    // A run cannot keep to a fact about elements.
+    may_refute_ = given.facts.empty();
+  }
+
+  ModelProof run() {
+    run_both();
+    if (result_.verdict == Verdict::refuted && !options_.locates) return std::move(result_);
+    match();
+    if (result_.verdict == Verdict::unknown) {
+      CheckOptions every_trial = check_options();
+      every_trial.hints = options_.hints;
+      if (!refutes(every_trial) && !Deadline::has_passed() && may_refute_)
+        result_.reason += "; no run told the outputs apart";
+    }
+    return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] CheckOptions check_options() const {
+    return {.fast_math = options_.fast_math,
+            .progress = options_.progress,
+            .time_limit = Deadline::seconds_left(),
+            .assumed = assumed_};
+  }
+
+  bool refutes(const CheckOptions& options) {
+    if (!may_refute_ || Deadline::has_passed()) return false;
+    const CheckResult check = check_numerically(before_, after_, options);
+    if (check.status != CheckStatus::failed) return false;
+    Counterexample found{.obligation = "value", .reason = check.message,
+                         .confirmation = "ONNX Runtime gives different results"};
+    if (options.only_inputs) {
+      found.inputs = options.hints.inputs;
+      for (const auto& [name, size] : typical_sizes(before_.graph, options.hints).sizes)
+        found.values.emplace_back(tensor::dimension(name), size);
+    }
+    result_.verdict = Verdict::refuted;
+    result_.reason.clear();
+    result_.counterexample = std::move(found);
+    return true;
+  }
+
+  void run_both() {
+    inquiry_.tell("running both models");
+    typical_sizes(before_.graph, options_.hints);
+    runtime::NamedTensors inputs;
+    try {
+      inputs = typical_inputs(before_, options_.hints);
+    } catch (const Error&) {
+      // Then only names suggest what is equal.
+      return;
+    }
+    inquiry_.first_run = take_fingerprints(before_, inputs);
+    inquiry_.second_run = take_fingerprints(after_, inputs);
+    const auto agree = [&](const tensor::Output& first, const tensor::Output& second) {
+      return inquiry_.first_run.contains(first.name) && inquiry_.second_run.contains(second.name) &&
+             inquiry_.first_run.at(first.name).matches(inquiry_.second_run.at(second.name));
+    };
+    if (std::ranges::equal(before_.graph.outputs, after_.graph.outputs, agree)) return;
+    CheckOptions same_inputs = check_options();
+    same_inputs.hints.inputs = std::move(inputs);
+    same_inputs.only_inputs = true;
+    refutes(same_inputs);
+  }
+
+  void match() {
+    inquiry_.tell("reading the models");
+    frontend::NormalizeOptions reading{.least_size = options_.least_size,
+                                       .exact_empty = true,
+                                       .evaluate = runtime::evaluate_constants,
+                                       .assumed = assumed_,
+                                       .proof_learns = frontend::Learning::inputs_too};
+    const Graph first = frontend::normalize(before_, reading);
+    // What the second model needs of the sizes is to be proved, and not to be taken for granted.
+    Model model = after_;
+    for (std::size_t i = 0; i < first.inputs.size(); ++i)
+      model.graph[model.graph.inputs[i]].type = first[first.inputs[i]].type;
+    reading.assumed.clear();
+    reading.proof_learns = frontend::Learning::from_nodes;
+    Graph second = frontend::normalize(model, reading);
+    rename_own_sizes(second);
+    part_opaque_nodes(second, after_, before_);
+    try {
+      conclude(prove_graph(first, std::move(second), inquiry_));
+    } catch (const TooHard& limit) {
+      if (result_.verdict != Verdict::refuted) result_.reason = limit.what();
+    }
+  }
+
+  void conclude(GraphProof proof) {
+    result_.regions = std::move(proof.regions);
+    result_.nodes = proof.nodes;
+    result_.unchanged_nodes = proof.unchanged_nodes;
+    result_.constants = inquiry_.constants;
+    if (result_.verdict == Verdict::refuted) return;
+    result_.reason = std::move(proof.obstacle);
+    if (!proof.is_proved) return;
+    result_.verdict = Verdict::proved;
+    const auto uses_rules = [](const ChangedRegion& region) { return !region.rules.empty(); };
+    if (std::ranges::any_of(result_.regions, uses_rules)) {
+      inquiry_.assume(std::string(kFloatsAreReal));
+      inquiry_.assume(options_.fast_math ? std::string(kNothingIsInfinite)
+                                         : "what a rule needs to be finite is, unless the model tests it or makes an infinity on purpose");
+    }
+    if (result_.constants.rounded > 0) {
+      inquiry_.assume(fmt::format("folded constants are equal within rounding: {} differ, by at most {:.1e} of their terms",
+                                  result_.constants.rounded, result_.constants.largest_difference));
+    }
+    result_.assumptions = std::move(inquiry_.assumptions);
+  }
+
+  Model before_;
+  Model after_;
+  const ModelOptions& options_;
+  Inquiry inquiry_;
+  Terms assumed_;
+  bool may_refute_ = true;
+  ModelProof result_;
+};
+
+}  // namespace
+
+ModelProof prove_models(Model before, Model after, const ModelOptions& options) {
+  const Deadline deadline(options.time_limit);
+  pair_interfaces(before, after);
+  if (!is_small(before) || !is_small(after))
+    return ModelProver(std::move(before), std::move(after), options, rules::Purpose::proving_over_reals).run();
+  ModelProof whole = [&] {
+    const Deadline share(std::min(kPairSeconds, options.time_limit.value_or(HUGE_VAL) / 2));
+    return ModelProof{prove_pair(before, after, options)};
+  }();
+  if (whole.verdict != Verdict::unknown) return whole;
+  ModelProof in_parts = ModelProver(std::move(before), std::move(after), options, rules::Purpose::proving).run();
+  const bool says_more = in_parts.verdict != Verdict::unknown || in_parts.regions.size() > 1 || in_parts.unchanged_nodes > 0;
+  return says_more ? in_parts : whole;
+}
+
+}  // namespace onnxsat::verify
