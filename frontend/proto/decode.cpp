@@ -205,7 +205,12 @@ class ModelReader {
   Function* find_function(const NodeProto& call) {
     if (functions_.empty()) return nullptr;
     const auto found = functions_.find(key_of(call));
-    return found == functions_.end() ? nullptr : &found->second;
+    if (found == functions_.end()) return nullptr;
+    // ONNX Runtime crashes on such a call.
+    const onnx::FunctionProto& message = *found->second.message;
+    if (call.input_size() > message.input_size() || call.output_size() > message.output_size())
+      refuse("the function '{}' has fewer inputs or outputs than a call of it", message.name());
+    return &found->second;
   }
 
   void summarize(Function& function, int depth) {

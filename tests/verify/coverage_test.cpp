@@ -188,7 +188,7 @@ std::vector<Form> quantized_forms() {
       {"QLinearMatMul", "uint8[a2,b3] X, uint8[c3,2] W, float s, float[2] t, uint8 z, uint8[2] w",
        "Y = QLinearMatMul(X, s, z, W, t, w, s, z)"},
       {"QLinearConv",
-       "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[d2] B",
+       "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[2] B",
        "Y = QLinearConv<pads=[1,0]>(X, s, z, W, t, z, s, z, B)"},
       {"MatMulIntegerToFloat",
        "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",
@@ -235,9 +235,7 @@ std::vector<Form> attention_forms() {
   const std::string angles = "float[g5,2] C, float[h5,2] S";
   return {
       {"AttentionWithHeadAxes", heads + ", float[i3,j2] M", "Y = Attention(Q, K, V, M)", "Y", 23},
-      {"AttentionWithOneRowOfMask", "float[a2,b3,4] Q, float[c2,d2,4] K, float[1,j2] M",
-       "Y = Attention<q_num_heads=2, kv_num_heads=2>(Q, K, K, M)", "Y", 23},
-      {"CausalAttention", "float[a2,b3,4] Q, float[c2,d2,4] K, float[b3,j2] M",
+      {"CausalAttention", "float[a2,b3,4] Q, float[c2,b3,4] K, float[b3,j3] M",
        "Y = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(Q, K, K, M)", "Y", 23},
       {"AttentionWithACache", heads + ", float[i2,2,j3,k2] P, float[l2,2,m3,3] R",
        "Y, S, T = Attention<scale=0.5>(Q, K, V, , P, R)", "Y, S, T", 23},

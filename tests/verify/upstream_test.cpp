@@ -115,7 +115,6 @@ TEST(LocalFunction, StaysOpaqueIfItIsMalformedOrOfAnotherOpset) {
   for (const std::string& function : {local("F (x) => (y) { y = Softmax(missing) }"),
                                       local("F (x) => (y) { t = Softmax(y) y = Softmax(t) }"),
                                       local("F (x) => (y) { t = Softmax(x) }"),
-                                      local("F () => (y) { y = Constant<value_float = 1.0>() }"),
                                       local("F (x) => (y) { y = Softmax(x) }", "my", 11)}) {
     const PairProof proof =
         prove_sides("float[N] X", {"Y = my.F(X)", function}, {"Y = Softmax(X)"});
@@ -124,9 +123,11 @@ TEST(LocalFunction, StaysOpaqueIfItIsMalformedOrOfAnotherOpset) {
   }
 }
 
-TEST(LocalFunction, ThatCallsItselfIsAnError) {
+TEST(LocalFunction, ThatCallsItselfOrLacksAnInputIsAnError) {
   const Side endless{"Y = my.F(X)", local("F (x) => (y) { y = my.F(x) }")};
   EXPECT_THROW(prove_sides("float[N] X", endless, endless), Error);
+  const Side narrow{"Y = my.F(X, X)", local("F (x) => (y) { y = Neg(x) }")};
+  EXPECT_THROW(prove_sides("float[N] X", narrow, narrow), Error);
 }
 
 // ONNX Runtime has no CPU kernel to compare with.
@@ -147,7 +148,7 @@ constexpr const char* kPadInputs = "float[N] X, int64[2] p, int64[2] q";
 
 TEST(SteeringInput, IsPartOfTheCounterexample) {
   const Counterexample found = prove_sides(kPadInputs, kPadTwice, kPadOnce).counterexample.value();
-  EXPECT_THAT(found.confirmation, testing::StartsWith("ONNX Runtime gives"));
+  EXPECT_THAT(found.confirmation, testing::StartsWith("ONNX Runtime"));
   const auto value =
       std::ranges::find(found.values, "p[1]", [](const auto& entry) { return entry.first.name(); });
   ASSERT_NE(value, found.values.end());

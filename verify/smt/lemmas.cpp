@@ -211,7 +211,7 @@ class LemmaWriter {
     }
     for (const Term other : earlier_like(call)) {
       if (other.args()[0] != base) continue;
-      // Of a negative base, both or neither are defined, and what is not may have any value.
+      // Of a negative base, both are defined or neither is, and then any value will do.
       state(implies(equal(exponent + other.args()[1], real(0)) && !equal(base, real(0)),
                     equal(call * other, real(1))));
     }

@@ -162,7 +162,7 @@ void add_runtime_masks(Source& node, Attending& call, std::size_t padding, std::
 // A mask of truths stays opaque: ONNX and ONNX Runtime differ on a row that it hides entirely.
 Results standard_attention(Source& node) {
   require_signature(node, 6, {"is_causal", "kv_num_heads", "q_num_heads", "scale"});
-  require(node.shape(1).size() == node.shape().size() &&
+  require(node.rank() >= 3 && node.shape(1).size() == node.shape().size() &&
           node.shape(2).size() == node.shape().size());
   Attending call{node.input(0), node.input(1), node.input(2), node.integer("q_num_heads", 0),
                  node.integer("kv_num_heads", 0)};
@@ -174,15 +174,13 @@ Results standard_attention(Source& node) {
   require(!call.scale || call.scale->as_real() > 0);
   if (node.has(3)) call.masks.push_back(node.input(3));
   call.is_causal = is_set(node, "is_causal");
-  require(!call.is_causal || !node.has(4));
-  // Only beside heads that lie side by side does ONNX Runtime take one row for all queries. It
-  // then gives all of them the first one's causal mask.
-  if (node.has(3) && node.rank() == 3 && node.shape(3).size() >= 2) {
-    Shape rows = node.shape(3);
-    rows[rows.size() - 2] = node.shape()[1];
-    require(!call.is_causal || rows == node.shape(3));
-    if (rows != node.shape(3)) call.masks[0] = node.add("Expand", call.masks, {{"shape", rows}});
-  }
+  const Term queries = node.shape()[node.rank() - 2];
+  // Unlike ONNX, ONNX Runtime lets a lone query see all keys.
+  const bool agree = queries == node.shape(1)[node.rank() - 2] || queries.bounds().least > 1;
+  require(!call.is_causal || (agree && !node.has(4)));
+  // Beside heads that lie side by side, it reads past the end of a mask that has one row for all.
+  const Shape mask = node.has(3) ? node.shape(3) : Shape{};
+  require(node.rank() != 3 || mask.size() < 2 || mask[mask.size() - 2] == queries);
   return attend_with_cache(node, call, 4);
 }
 
