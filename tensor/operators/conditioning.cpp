@@ -2,7 +2,7 @@
 //
 //   Checked<holds>(X)   needs a condition on sizes, such as one that a fused kernel has
 //   Known<values>(X)    needs the elements of X to be these terms, in row-major order
-//   Retyped<to>(X)      a Cast between floats whose rounding is left out
+//   Retyped<to>(X)      a Cast to a float whose rounding is left out
 
 #include "tensor/operators/call.h"
 
@@ -32,10 +32,10 @@ SymbolicTensor define_known(Call& call) {
 }
 
 SymbolicTensor define_retyped(Call& call) {
-  call.require_floats();
+  call.require_numbers();
   const auto to = static_cast<ElementType>(call.op.integer("to"));
   call.require(is_float(to), "it gives floats only");
-  return {to, call[0].shape, *call[0].at};
+  return {to, call[0].shape, [x = call[0]](const Index& index) { return to_real(x(index)); }};
 }
 
 }  // namespace

@@ -124,6 +124,8 @@ SymbolicTensor define_cast(Call& call) {
     }
     const bool exact = fits_in(held, to) && (is_float(to) || value.sort() == Sort::integer);
     if (is_float(to)) value = to_real(value);
+    if (const auto number = value.as_real(); number && is_float(to))
+      return to_term(convert(*number, to));
     // Runtimes round to 16 bits by way of float32 anyway.
     const bool is_single = value.kind() == TermKind::apply && value.name() == "to_float";
     if (is_single && is_float(to) && bits_of(to) == 16) value = value.args()[0];

@@ -153,7 +153,13 @@ SymbolicTensor define_max_pool(Call& call) {
   return {call[0].element, shape, [window, x = call[0]](const Index& index) {
             return maximum(window.kernel, [&](const Terms& k) {
               const auto [inside, position] = window.tap(index, k);
-              return GuardedCell{inside, x(joined(part(index, 0, 2), position))};
+              const Term value = x(joined(part(index, 0, 2), position));
+              // A Pad with minus infinity is like the pool's own.
+              const bool is_padded = value.kind() == TermKind::ite &&
+                                     value.args()[2] == real(-HUGE_VAL) &&
+                                     speaks_of_sizes_alone(value.args()[0]);
+              if (is_padded) return GuardedCell{inside && value.args()[0], value.args()[1]};
+              return GuardedCell{inside, value};
             });
           }};
 }

@@ -110,9 +110,11 @@ std::vector<Form> reducing_forms() {
        R"(Y = ConvTranspose<auto_pad="SAME_UPPER", strides=[2,1]>(X, W)
           U = ConvTranspose<auto_pad="SAME_LOWER", strides=[2,2], output_padding=[1,1]>(X, W))",
        "Y, U"},
+      {"LpPool", "float[a1,b2,c4] X", "Y = LpPool<kernel_shape=[3], pads=[2,0], strides=[2]>(X)"},
+      {"ReduceMinOfTruths", "bool[a4,b2] X", last + "Y = ReduceMin(X, k)"},
       {"MaxPoolOfBytes", "int8[a1,b2,c3] X", "Y = MaxPool<kernel_shape=[2], pads=[1,0]>(X)"},
       {"KernelShape", "float[1,1,h5] X, float[2,1,p2] W", "Y = Conv<kernel_shape=[2]>(X, W)"}};
-  for (const char* type : {"ReduceMax", "ReduceMin", "ReduceL1", "ReduceSumSquare"}) {
+  for (const char* type : {"ReduceMax", "ReduceMin", "ReduceMean", "ReduceL1", "ReduceSumSquare"}) {
     forms.push_back({fmt::format("{}OfIntegers", type), "int32[a3,b4] X",
                      last + fmt::format("Y = {}(X, k)", type)});
   }
@@ -187,8 +189,7 @@ std::vector<Form> quantized_forms() {
        "Y = ConvInteger<pads=[1,0,0,1]>(X, W, x, w)"},
       {"QLinearMatMul", "uint8[a2,b3] X, uint8[c3,2] W, float s, float[2] t, uint8 z, uint8[2] w",
        "Y = QLinearMatMul(X, s, z, W, t, w, s, z)"},
-      {"QLinearConv",
-       "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[2] B",
+      {"QLinearConv", "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[2] B",
        "Y = QLinearConv<pads=[1,0]>(X, s, z, W, t, z, s, z, B)"},
       {"MatMulIntegerToFloat",
        "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",

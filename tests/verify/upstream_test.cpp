@@ -172,5 +172,13 @@ TEST(NarrowingCast, IsExactOnlyForWhatCameFromTheNarrowType) {
   EXPECT_THAT(proof.assumptions, testing::Contains(testing::HasSubstr("cast back")));
 }
 
+TEST(CastOfASize, IsExactUnlessAWholeNumberShowsItsRounding) {
+  const std::string size = "n = Shape(X) f = Cast<to=1>(n) ";
+  EXPECT_EQ(
+      verdict_of("float[N] X", {"Y = ReduceMean(X)"}, {size + "s = ReduceSum(X) Y = Div(s, f)"}),
+      "proved");
+  EXPECT_NE(verdict_of("float[N] X", {"Y = Shape(X)"}, {size + "Y = Cast<to=7>(f)"}), "proved");
+}
+
 }  // namespace
 }  // namespace onnxsat::verify

@@ -4,11 +4,11 @@
 
 #include "frontend/normalize.h"
 #include "verify/proof/assumption.h"
+#include "verify/proof/exact_casts.h"
 #include "verify/proof/pairing.h"
 #include "verify/proof/setting.h"
 #include "verify/proof/steering.h"
 #include "verify/proof/suggest.h"
-#include "verify/proof/upcasts.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -88,12 +88,13 @@ class PairProver {
                          .as_model = true,
                          .progress = options_.progress};
     Proof proof = prove(claim, options);
-    if (proof.verdict != Verdict::unknown || !forget_upcasts(claim)) return proof;
+    if (proof.verdict != Verdict::unknown || !make_casts_exact(claim)) return proof;
     options.refute = false;
     Proof loosely = prove(claim, options);
     if (loosely.verdict != Verdict::proved) return proof;
     loosely.assumptions.emplace_back(
-        "what is computed in a wider float and cast back is as if computed in the narrow one");
+        "a size that is cast to a float is exact, and so is a float that is cast back to the type "
+        "of its inputs");
     return loosely;
   }
 

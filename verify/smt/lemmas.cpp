@@ -202,6 +202,12 @@ class LemmaWriter {
     state(implies(equal(exponent, real(0)) || equal(base, real(1)), equal(call, real(1))));
     state(implies(equal(exponent, real(1)), equal(call, base)));
     state(implies(less(real(0), base), less(real(0), call)));
+    state(implies(equal(base, real(0)) && less(real(0), exponent), equal(call, real(0))));
+    if (is_call(base, "pow")) {
+      const Term inner = base.args()[0];
+      const Term once = tensor::apply("pow", Sort::real, {inner, base.args()[1] * exponent});
+      state(implies(less(real(0), inner), equal(call, once)));
+    }
     if (is_call(base, "exp"))
       state(equal(call, tensor::apply("exp", Sort::real, {base.args()[0] * exponent})));
     const double number = exponent.as_real().value_or(0);
@@ -275,6 +281,7 @@ class LemmaWriter {
     if (x.kind() == TermKind::to_real) {
       const Term exact = real(std::exp2(tensor::float_format(type).fraction_bits + 1));
       state(implies(at_most(-exact, x) && at_most(x, exact), equal(call, x)));
+      state(equal(tensor::apply("floor", Sort::real, {call}), call));
     }
     for (const Term other : earlier_like(call)) {
       const Term y = other.args()[0];

@@ -54,7 +54,7 @@ Results bit_shift(Source& node) {
 // Reductions
 
 Results integer_reduction(Source& node) {
-  require(is_integer(node.element()));
+  require(!is_float(node.element()));
   Terms axes = node.list("axes", 1).value_or(Terms{});
   require(!axes.empty() || node.integer("noop_with_empty_axes", 0) == 0);
   axes = ascending_axes(axes.empty() ? first_axes(node.rank()) : axes, node.rank());
@@ -62,8 +62,16 @@ Results integer_reduction(Source& node) {
                                              {"keepdims", Term(node.integer("keepdims", 1))}};
   const std::string& type = node.op.type;
   const ValueId x = node.input(0);
-  if (type == "ReduceMax" || type == "ReduceMin")
-    return {node.add("Integer" + type, {x}, attributes)};
+  if (type == "ReduceMax" || type == "ReduceMin") {
+    const ValueId numbers = is_integer(node.element()) ? x : converted(node, x, ElementType::uint8);
+    return {converted(node, node.add("Integer" + type, {numbers}, attributes), node.element())};
+  }
+  if (type == "ReduceMean") {
+    Term count = 1;
+    for (const std::size_t axis : axes_in(axes, node.rank())) count = count * node.shape()[axis];
+    return {node.add("Div", {node.add("ReduceSum", {x}, attributes),
+                             formula_table(node, node.element(), {}, count)})};
+  }
   const ValueId each = type == "ReduceL1" ? node.add("Abs", {x}) : node.add("Mul", {x, x});
   return {node.add("ReduceSum", {each}, attributes)};
 }
@@ -80,6 +88,22 @@ Results global_pool(Source& node) {
   axes.erase(axes.begin(), axes.begin() + 2);
   const std::string type = node.op.type == "GlobalMaxPool" ? "ReduceMax" : norm_of_order(node);
   return {node.add(type, {node.input(0)}, {{"axes", axes}})};
+}
+
+// Zeros add nothing to a norm, so it follows from a mean that counts the padding.
+Results lp_pool(Source& node) {
+  require(node.integer("ceil_mode", 0) == 0);
+  const bool squares = norm_of_order(node) == "ReduceL2";
+  const ValueId x = node.input(0);
+  const Results powers = {squares ? node.add("Mul", {x, x}) : node.add("Abs", {x})};
+  node.inputs = powers;
+  node.op.type = "AveragePool";
+  node.drop_attribute("p");
+  node.op.set("count_include_pad", Term(1));
+  const ValueId cells =
+      formula_table(node, node.element(), {}, product(node.op.terms("kernel_shape")));
+  const ValueId total = node.add("Mul", {windowed(node)[0], cells});
+  return {squares ? node.add("Sqrt", {total}) : total};
 }
 
 Results max_pool_of_bytes(Source& node) {
@@ -241,12 +265,14 @@ Translator composer_named(const std::string& type) {
       {"Hardmax", hardmax},
       {"LayerNormalization", layer_normalization_with_statistics},
       {"LpNormalization", lp_normalization},
+      {"LpPool", lp_pool},
       {"MaxPool", max_pool_of_bytes},
       {"Mean", mean_of_operands},
       {"OneHot", one_hot},
       {"Pow", other_power},
       {"ReduceL1", integer_reduction},
       {"ReduceMax", integer_reduction},
+      {"ReduceMean", integer_reduction},
       {"ReduceMin", integer_reduction},
       {"ReduceSumSquare", integer_reduction},
       {"Relu", integer_relu},
