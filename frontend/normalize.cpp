@@ -49,6 +49,14 @@ const TensorType& output_type(const Graph& graph, std::size_t i) {
   return graph[graph.outputs[i].value].type;
 }
 
+// A size that a proof's run-time operands steer has a case for each of their signs.
+bool is_unwieldy(Term size) {
+  constexpr int kLongestSteeredSize = 5000;
+  const auto steers = [](Term symbol) { return symbol.bounds().least < 0; };
+  return is_too_long(size) &&
+         (size.size() > kLongestSteeredSize || std::ranges::none_of(symbols_of(size), steers));
+}
+
 // Adds the nodes of one graph in ONNX's spelling to a draft.
 class Importer {
  public:
@@ -156,7 +164,7 @@ class Importer {
       const bool is_zero_bias = node.op.is("Expand") && draft_.is_constant(node.outputs[0]) &&
                                 !std::ranges::contains(results, node.outputs[0]);
       if (result.data || is_zero_bias) return true;
-      if (std::ranges::any_of(result.type.shape.value_or(Shape{}), is_too_long)) return false;
+      if (std::ranges::any_of(result.type.shape.value_or(Shape{}), is_unwieldy)) return false;
       return shared_.options.exact_empty || draft_.can_write(node);
     });
   }

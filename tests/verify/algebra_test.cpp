@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <random>
+#include <ranges>
 
 #include "verify/algebra/reasoner.h"
 #include "verify/smt/lemmas.h"
@@ -123,6 +124,54 @@ TEST(Lemmas, HoldAtEveryPoint) {
     const Term lemmas = tensor::all_of(lemmas_for(maker.condition(3) && maker.condition(2)));
     for (int point = 0; point < 10; ++point)
       ASSERT_EQ(value_at(lemmas, maker.values()), 1) << to_string(lemmas);
+  }
+}
+
+// With each comparison of reals allowing for rounding.
+Term within_rounding(Term formula) {
+  return substitute(formula, [](Term part) -> std::optional<Term> {
+    const bool is_equation = part.kind() == TermKind::equal;
+    if ((!is_equation && part.kind() != TermKind::at_most) || part.args()[0].sort() != Sort::real)
+      return std::nullopt;
+    const Term gap = part.args()[0] - part.args()[1];
+    return at_most(is_equation ? max(gap, -gap) : gap, tensor::real(1e-9));
+  });
+}
+
+TEST(Lemmas, OnFunctionsAndCastsHoldWhereTheyAreDefined) {
+  const Term x = tensor::variable("x", Sort::real);
+  const Term y = tensor::variable("y", Sort::real);
+  const auto of = [](const char* name, Terms args) {
+    return tensor::apply(name, Sort::real, std::move(args));
+  };
+  const auto whole = [](Term value) { return tensor::apply("to_int8", Sort::integer, {value}); };
+  const auto bits = [](Term a, Term b) { return tensor::apply("bit_and", Sort::integer, {a, b}); };
+  const Term half = of("to_float16", {x});
+  Terms cases = {of("pow", {x, y}) + of("pow", {x, -y}),
+                 of("pow", {of("exp", {x}), y}),
+                 of("pow", {of("pow", {x, y}), y}),
+                 of("pow", {x, tensor::real(5)}) + of("pow", {x, tensor::real(-2)}),
+                 of("log", {of("sqrt", {x})}) + of("log", {x * y}),
+                 of("log", {inverse(x)}) + of("log", {of("pow", {x, y})}),
+                 half + of("to_float16", {y}) + of("to_float16", {half}),
+                 of("to_bfloat16", {to_real(100 * whole(x) + 1)}),
+                 x / of("exp", {y}) - y / of("exp", {y}),
+                 to_real(bits(whole(x), whole(y)) + bits(whole(y), whole(x)) + bits(whole(x), 3))};
+  for (const char* name : {"atan", "asinh", "tanh", "sin", "cos"})
+    cases.push_back(of(name, {x}) + of(name, {y}));
+  const std::vector points = {-3.0, -1.0, -0.3, 0.0, 0.3, 1.0, 2.0, 3.0};
+  for (const Term value : cases) {
+    const Terms lemmas = lemmas_for(at_most(value, tensor::real(1)));
+    ASSERT_FALSE(lemmas.empty()) << to_string(value);
+    for (const auto [a, b] : std::views::cartesian_product(points, points)) {
+      const Assignment values = {{x, a}, {y, b}};
+      bool is_defined = true;
+      visit(value, [&](Term part) { return is_defined &= std::isfinite(value_at(part, values)); });
+      if (!is_defined) continue;
+      for (const Term lemma : lemmas)
+        EXPECT_EQ(value_at(within_rounding(lemma), values), 1)
+            << to_string(lemma) << a << ", " << b;
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <set>
 
+#include "frontend/lower.h"
 #include "frontend/model_file.h"
 #include "frontend/normalize.h"
 #include "io/error.h"
@@ -340,6 +341,32 @@ TEST(ProofForms, CoverEveryEntryThatIsForProofs) {
   }
   for (const tensor::Operator& entry : tensor::operators())
     EXPECT_TRUE(!entry.in_class("ForProofs") || seen.contains(entry.name)) << entry.name;
+}
+
+TEST(ProofForms, AreTheEntriesThatRuntimeOperatorsWereWrittenFrom) {
+  const Term batch = tensor::dimension("N");
+  const Term tokens = tensor::dimension("S");
+  const std::vector<std::pair<tensor::Op, std::vector<Terms>>> entries = {
+      {tensor::make_op("FusedConv", {{"activation", "LeakyRelu"}, {"first", tensor::real(0.25)}},
+                       4),
+       {{batch, 2, 5, 5}, {3, 2, 2, 2}, {3}}},
+      {tensor::make_op("FusedGemm", {{"activation", "Tanh"}}, 2), {{batch, 2}, {2, 3}, {3}}},
+      {tensor::make_op("Attention", {{"q_num_heads", Term(2)}, {"kv_num_heads", Term(2)}}, 3),
+       {{batch, tokens, 4}, {batch, tokens, 4}, {batch, tokens, 6}, {batch, 1, tokens, tokens}}},
+      {tensor::make_op("RotaryEmbedding", {{"num_heads", Term(2)}}, 3),
+       {{batch, tokens, 8}, {batch, tokens, 2}, {batch, tokens, 2}}}};
+  for (const auto& [op, shapes] : entries) {
+    tensor::Graph graph;
+    for (const Terms& shape : shapes)
+      graph.add_input(fmt::format("x{}", graph.inputs.size()),
+                      {tensor::ElementType::float32, shape});
+    graph.add_output("y", graph.add(op.type, graph.inputs, op.attributes));
+    const tensor::Graph read =
+        proof_form(frontend::lower(graph, {.ir_version = 8, .opsets = {{"", 18}}}, {18, true}));
+    ASSERT_FALSE(read.nodes.empty());
+    EXPECT_EQ(to_string(read.nodes.back().op), to_string(op)) << to_string(read);
+    EXPECT_EQ(read.nodes.back().inputs, read.inputs) << to_string(read);
+  }
 }
 
 TEST(ProofForms, StayOpaqueWhereNothingCoversThem) {

@@ -7,8 +7,12 @@
 namespace onnxsat::frontend::translation {
 namespace {
 
-// A larger constant is a weight, which a proof takes whole.
-constexpr std::int64_t kMostQuantizedConstants = 1024;
+// A node with quantized weights stays opaque, so that they are never folded into floats.
+void require_no_weight(const Source& node, std::size_t i) {
+  constexpr std::int64_t kMostElements = 1024;
+  require(!node.draft.is_constant(node.input(i)) ||
+          static_count(node.draft.graph[node.input(i)].type) <= kMostElements);
+}
 
 // A scale or a zero point: one number, or one for each entry of an axis of `x`.
 ValueId parameter_along(Source& node, std::size_t i, const Shape& x, std::int64_t axis) {
@@ -25,6 +29,7 @@ ValueId parameter_along(Source& node, std::size_t i, const Shape& x, std::int64_
 // Operand `i` less its zero point, in a type that holds the difference.
 ValueId centred_levels(Source& node, std::size_t i, std::size_t zero, ElementType element,
                        std::optional<std::int64_t> axis) {
+  require_no_weight(node, i);
   const ValueId levels = converted(node, node.input(i), element);
   require(is_integer(type_of(node, node.input(i))) && bits_of(type_of(node, node.input(i))) <= 16);
   if (!node.has(zero)) return levels;
@@ -39,8 +44,6 @@ ValueId linear_scale(Source& node) {
   require(node.integer("block_size", 0) == 0 && node.integer("precision", 0) == 0);
   require(type_of(node, node.input(1)) == ElementType::float32);
   require(node.opset() >= 13 || product(node.shape(1)) == Term(1));
-  require(!node.draft.is_constant(node.input(0)) ||
-          static_count(node.draft.graph[node.input(0)].type) <= kMostQuantizedConstants);
   const ValueId scale = parameter_along(node, 1, node.shape(), node.integer("axis", 1));
   if (!node.has(2)) return scale;
   return node.checked(scale, equal(product(node.shape(1)), product(node.shape(2))));
@@ -64,6 +67,7 @@ ValueId nearest_level(Source& node, ValueId steps, ValueId zero, ElementType to)
 }
 
 Results quantize(Source& node) {
+  require_no_weight(node, 0);
   const std::int64_t named = node.integer("output_dtype", 0);
   ElementType to = named != 0 ? static_cast<ElementType>(named) : ElementType::uint8;
   if (node.has(2)) to = type_of(node, node.input(2));
