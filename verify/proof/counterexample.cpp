@@ -60,6 +60,8 @@ Run run_in_runtime(const std::optional<Model>& model, const runtime::NamedTensor
 
 bool divides_integers(const tensor::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const tensor::Node& node) {
+    const auto* strides = std::get_if<Terms>(node.op.find("strides"));
+    if (strides != nullptr && std::ranges::contains(*strides, Term(0))) return true;
     const bool divides = node.op.type == "Div" || node.op.type == "Mod";
     return divides && std::ranges::any_of(node.inputs, [&](tensor::ValueId id) {
              return id != tensor::kAbsent && !is_float(graph[id].type.element);
