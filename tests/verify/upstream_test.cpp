@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 #include "frontend/model_file.h"
 #include "io/error.h"
@@ -51,6 +52,46 @@ INSTANTIATE_TEST_SUITE_P(Stored, UpstreamRewrite, testing::ValuesIn(upstream_pai
                            std::ranges::replace(name, '/', '_');
                            return name;
                          });
+
+// One word of a sound pair's second model, and what it is changed to.
+struct Damage {
+  const char* pair;
+  std::string word;
+  const char* other;
+};
+
+TEST(DamagedUpstreamRewrite, IsRefuted) {
+  const std::vector<Damage> damages = {
+      {"mlir_conv_transpose_same", "[0,1]", "[1,0]"},
+      {"mlir_global_max_pool", "ReduceMax", "ReduceMin"},
+      {"mlir_transpose_atan", "Atan", "Asinh"},
+      {"opt_consecutive_slices_steps", "(t1, t2)", "(t2, t1)"},
+      {"opt_idempotent_round", "Round", "Floor"},
+      {"opt_monotone_argmax", "axis=1", "axis=1, select_last_index=1"},
+      {"opt_pad_maxpool_infinite", "[1,1]", "[2,0]"},
+      {"ort_bias_gelu", "BiasGelu", "FastGelu"},
+      {"ort_conv_add_activation", "Relu", "Sigmoid"},
+      {"ort_matmul_integer_to_float", "x, w)", "w, x)"},
+      {"ort_skip_layernorm", "0.001", "0.002"},
+      {"ort_transpose_pad", "[1,0,3,2]", "[1,0,2,3]"},
+      {"ort_transpose_reduce_prod", "ReduceProd", "ReduceSum"},
+      {"os_multi_head_attention", "num_heads=2", "num_heads=4"},
+      {"os_normalize_pads_conv", "strides=[2,1]", "strides=[2,0]"},
+      {"os_pad_conv_integer", "[2,2,1,1]", "[1,2,2,1]"},
+      {"os_rotary_embedding", "interleaved=0", "interleaved=1"},
+      {"xla_rem_power_of_two", "{7}", "{6}"},
+      {"xla_rem_rem", "fmod=1", "fmod=0"},
+      {"xla_update_slice_as_pad", "[1,0,2,0]", "[2,0,1,0]"}};
+  for (const auto& [pair, word, other] : damages) {
+    const std::string stem = std::string("tests/verify/upstream/sound/") + pair;
+    std::string text;
+    std::getline(std::ifstream(stem + ".after.onnxtxt"), text, '\0');
+    text.replace(text.find(word), word.size(), other);
+    const PairProof proof = prove_pair(frontend::read_model(stem + ".before.onnxtxt"),
+                                       frontend::parse_model(text), {.suggest = false});
+    EXPECT_EQ(to_string(proof.verdict), "refuted") << pair << ": " << proof.reason;
+  }
+}
 
 struct Side {
   std::string nodes;
