@@ -313,6 +313,14 @@ std::optional<Terms> Draft::track_modelled(const Node& node) {
   for (const Index& index : indices_of(meaning.result.shape)) {
     result.push_back(without_casts(meaning.result(index), shared));
   }
+  // A tool keeps a count from 0 with a Max, and each layer's would make the sizes longer.
+  if (shared.options.exact_empty && node.op.is("Max")) {
+    for (Term& size : result) {
+      if (size.kind() != TermKind::max || !std::ranges::contains(size.args(), Term(1))) continue;
+      const Term count = size.args()[size.args()[0] == Term(1) ? 1 : 0];
+      if (known.is_positive(count)) size = count;
+    }
+  }
   // The exported form of expand() asks of each size whether it is -1.
   if (node.op.is("Equal")) {
     for (const ValueId input : node.inputs) {

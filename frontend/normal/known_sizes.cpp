@@ -31,6 +31,15 @@ std::pair<std::int64_t, Term> without_number(Term term, TermKind kind) {
   return {value, kind == TermKind::add ? add(rest) : product(rest)};
 }
 
+// A sum as a symbol that all its summands have, times the rest: batch * (length - 1).
+std::optional<std::pair<Term, Term>> factored(Term sum) {
+  for (const Term symbol : symbols_of(sum.args().back())) {
+    const Term rest = floor_div_nonzero(sum, symbol);
+    if (rest.size() < sum.size() && rest * symbol == sum) return std::pair(symbol, rest);
+  }
+  return std::nullopt;
+}
+
 bool is_modest(std::int64_t number) { return -kLargestBound <= number && number <= kLargestBound; }
 
 }  // namespace
@@ -121,6 +130,10 @@ std::int64_t KnownSizes::least_from_parts(Term term) const {
   const auto times = [](std::int64_t a, std::int64_t b) { return std::min(a * b, kLargestBound); };
   switch (term.kind()) {
     case TermKind::add:
+      if (const auto factors = lowest < 0 ? factored(term) : std::nullopt) {
+        const auto [first, second] = std::pair(least(factors->first), least(factors->second));
+        if (first >= 0 && second >= 0) return times(first, second);
+      }
       return is_modest(lowest) ? std::ranges::fold_left(parts, 0L, std::plus()) : INT64_MIN;
     case TermKind::multiply:
       return lowest >= 0 ? std::ranges::fold_left(parts, 1L, times) : INT64_MIN;

@@ -27,6 +27,16 @@ class CheckOptions(_SharedOptions, total=False):
     time_limit: float
 
 
+class ProveOptions(_SharedOptions, total=False):
+    assume: str | Sequence[str]
+    allow_empty: bool
+    fast_math: bool
+    rules: StrPath | Sequence[StrPath]
+    time_limit: float
+    report: StrPath
+    counterexample: StrPath
+
+
 class CostOptions(_SharedOptions, total=False):
     target: StrPath
     threads: int
@@ -67,7 +77,7 @@ def require_valid(options: Mapping[str, Any], kind: type) -> None:
         known = ", ".join(sorted(kind.__annotations__))
         raise TypeError(f"there is no option {unknown[0]!r}; the options are {known}")
     for name, value in options.items():
-        if not _has_form(name, value):
+        if not _has_form(name, value, kind):
             form = kind.__annotations__[name]
             form = re.sub(
                 r"\b[\w.]+\.", "", form.__name__ if form in (bool, int, float) else str(form)
@@ -75,11 +85,11 @@ def require_valid(options: Mapping[str, Any], kind: type) -> None:
             raise TypeError(f"{name} must be of the form {form}, not {reprlib.repr(value)}")
 
 
-def _has_form(name: str, value: Any) -> bool:
+def _has_form(name: str, value: Any, kind: type) -> bool:
     """Catches the values that would otherwise be spelled as something else."""
     if value is None:
         return True
-    if OptimizeOptions.__annotations__[name] is bool:
+    if kind.__annotations__[name] is bool:
         return isinstance(value, bool)
     match name:
         case "dims":

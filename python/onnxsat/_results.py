@@ -71,8 +71,9 @@ class CheckResult(_Result):
 class ProveResult(_Result):
     """True only if proved."""
 
-    verdict: Literal["proved", "refuted", "unknown"]
+    verdict: Literal["proved", "refuted", "refused", "unknown"]
     counterexample_dims: dict[str, int] | None
+    assumptions: list[str]
 
     def __bool__(self) -> bool:
         return self.verdict == "proved"

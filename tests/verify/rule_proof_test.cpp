@@ -179,8 +179,6 @@ TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
   int proved = 0;
   int wrong = 0;
   for (const rules::Rule& rule : rules::builtin_rules()) {
-    // These are beyond the prover, which can take minutes to give up on one.
-    if (!rule.tested.empty()) continue;
     for (int round = 0; round < 2; ++round) {
       const std::string text =
           mutate(rule.source->text.substr(rule.begin, rule.end - rule.begin), random);
@@ -200,6 +198,8 @@ TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
           if (!sizes) break;
           differs = differs_at(setting, *sizes) == true;
         }
+        // A wrong Winograd can take minutes to give up on.
+        const Deadline deadline(2);
         const bool is_proved = differs ? prove(claim, {.refute = false}).verdict == Verdict::proved
                                        : is_quickly_proved(claim);
         EXPECT_FALSE(differs && is_proved) << text << "\n" << claim.label;
@@ -210,6 +210,48 @@ TEST(Mutants, NoCaseIsProvedThatDiffersNumerically) {
   }
   EXPECT_GT(proved, 10);
   EXPECT_GT(wrong, 50);
+}
+
+// Random mutants seldom hit the one number that a long rule depends on.
+TEST(Mutants, OfTheIntricateRulesAreNotProved) {
+  const std::vector<std::array<std::string, 3>> mutants = {
+      {"winograd", "0, -$a * $bb, -$bb, $a, 1, 0,", "0, -$a * $bb, -$bb, $b, 1, 0,"},
+      {"winograd", "4 * i3 + i1>", "3 * i3 + i1>"},
+      {"winograd_four_rows", "[-8, 4, -2][i0]", "[-8, 4, 2][i0]"},
+      {"winograd_two_rows", "pads=[1, $l, $extra, $r]", "pads=[0, $l, $extra + 1, $r]"},
+      {"upsample_into_conv", "i0 + i1 == 3", "i0 + i1 == 4"},
+      {"conv_transpose_by_phases", "axis=2, start=$p - 1, count=$p, step=-1", "axis=2, count=$p"},
+      {"guard_from_mask", "Where(Blank, 0, 1))", "Where(Blank, 1, 1))"},
+      {"guard_from_mask", "Add(Scores, Where(Blank, 0, M))", "Add(Scores, M)"},
+      {"guard_from_mask", "finite(Scores), ", ""},
+      {"guard_without_mask", "finite(Scores), ", ""},
+      {"guard_from_one_column", "Where(Blank,", "Where(Not(Blank),"},
+      {"fuse_attention", "[0, 3, 1, 2]>(K)", "[0, 3, 2, 1]>(K)"},
+      {"value_bias_after_attention", "(Q, K, V, M), C)", "(Q, K, V, M), Neg(C))"},
+      {"lrn_as_conv", "$b == 0.75, Mul", "$b == 0.25, Mul"},
+      {"softplus_from_exp", "Add(Relu(X),", "Add(X,"},
+      {"requantize_nothing", "$s > 1e-30", "$s > -1"}};
+  for (const auto& [name, from, to] : mutants) {
+    const rules::Rule& rule = *std::ranges::find(rules::builtin_rules(), name, &rules::Rule::name);
+    std::string text = rule.source->text.substr(rule.begin, rule.end - rule.begin);
+    ASSERT_THAT(text, HasSubstr(from)) << name;
+    text.replace(text.find(from), from.size(), to);
+    const auto mutant = rules::parse_rules("version 2\n" + text, "mutant");
+    // Long enough to prove the rule itself in a case.
+    const Deadline deadline(name == "winograd" ? 8 : 3);
+    const auto is_proved = [](const tensor::Claim& claim) {
+      return prove(claim, {.refute = false}).verdict == Verdict::proved;
+    };
+    EXPECT_FALSE(std::ranges::all_of(sample_claims(mutant[0], 4, 0), is_proved)) << name << ": " << to;
+  }
+}
+
+TEST(RuleProof, IntegersWrap) {
+  const auto verdict = [](const std::string& body) {
+    return to_string(verify_rule(rule_of("scope any type, rank <= 1\n" + body), {.suggest = false}).verdict);
+  };
+  EXPECT_EQ(verdict("match Y = Div(Mul(X, 2), 2)\nwhere type(X) == int32\nbuild Y = X"), "refuted");
+  EXPECT_EQ(verdict("match Y = Sub(Add(X, Z: []), Z)\nwhere type(X) == int32\nbuild Y = X"), "proved");
 }
 
 }  // namespace

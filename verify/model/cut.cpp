@@ -223,7 +223,7 @@ class QuestionMaker {
         for (const Term symbol : traits(size).symbols) add_once(symbols, symbol);
       }
     }
-    for (const Term fact : forms_.egraph().size_facts()) {
+    for (const Term fact : forms_.size_facts()) {
       const auto is_here = [&](Term symbol) { return std::ranges::contains(symbols, symbol); };
       if (std::ranges::all_of(traits(fact).symbols, is_here)) facts.push_back(fact);
     }

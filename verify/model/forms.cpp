@@ -7,7 +7,6 @@
 
 #include "runtime/fold.h"
 #include "verify/smt/deadline.h"
-#include "verify/smt/formula.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -93,6 +92,16 @@ Forms::Forms(const Graph& graph, const Graph& wanted,
     saturator_.focus_on(shallowest_forms());
     saturate();
     if (engine().change_count() == changes) break;
+  }
+  // Equal nodes that are not modelled each have sizes of their own.
+  size_facts_ = egraph_.size_facts();
+  for (const tensor::Node& node : graph.nodes) {
+    for (const tensor::ValueId id : node.op.definition == nullptr ? node.outputs : decltype(node.outputs){}) {
+      if (id == tensor::kAbsent || !graph[id].type.shape) continue;
+      const auto& shared = fact(egraph_.class_of(id)).type.shape;
+      const Term same = shared ? tensor::all_equal(*graph[id].type.shape, *shared) : tensor::truth(true);
+      if (!same.is_false()) size_facts_.append_range(conjuncts(same));
+    }
   }
   // In order, so that no long chain of nodes is followed by recursion.
   for (std::uint32_t id = 0; egraph_.is_original(NodeId(id)); ++id) weight(first_class(NodeId(id)));
@@ -190,7 +199,7 @@ WeightPtr Forms::weight(ClassId eclass) {
 
 bool Forms::entails(Term condition) {
   return condition.is_true() ||
-         (!condition.is_false() && oracle_.entails(egraph_.size_facts(), condition).holds);
+         (!condition.is_false() && oracle_.entails(size_facts_, condition).holds);
 }
 
 }  // namespace onnxsat::verify

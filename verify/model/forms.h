@@ -8,6 +8,7 @@
 
 #include "rules/saturation/saturator.h"
 #include "verify/model/inquiry.h"
+#include "verify/smt/formula.h"
 #include "verify/smt/guard_solver.h"
 
 namespace onnxsat::verify {
@@ -33,6 +34,8 @@ class Forms {
 
   // Null unless the value is the same in every run.
   WeightPtr weight(ClassId eclass);
+  // What holds of the sizes wherever the graph is valid.
+  [[nodiscard]] const Terms& size_facts() const { return size_facts_; }
   // Whether a condition holds at all sizes at which the graph is valid.
   bool entails(tensor::Term condition);
 
@@ -46,6 +49,7 @@ class Forms {
   std::vector<const rules::Rule*> rules_;
   rules::Saturator saturator_;
   std::int64_t node_limit_;
+  Terms size_facts_;
   std::unordered_map<ClassId, WeightPtr> weights_;
   std::unordered_map<NodeId, const rules::Application*> makers_;
   std::unordered_map<const tensor::Node*, NodeId> own_nodes_;

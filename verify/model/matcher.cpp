@@ -190,7 +190,7 @@ class Matcher {
 
   bool same_terms(const Terms& a, const Terms& b) {
     return std::ranges::equal(a, b, [&](Term x, Term y) {
-      return x == y || (x.sort() == Sort::integer && y.sort() == Sort::integer && forms_.entails(equal(x, y)));
+      return x == y || (x.sort() != Sort::real && x.sort() == y.sort() && forms_.entails(equal(x, y)));
     });
   }
 
@@ -378,7 +378,7 @@ class Matcher {
       for (const auto& [second, first] : std::views::zip(bodies_in(attribute), bodies_in(other))) {
         if (first->inputs.size() != second->inputs.size()) return "its body has other inputs";
         Graph assuming = *first;
-        assuming.assumed = egraph().size_facts();
+        assuming.assumed = forms_.size_facts();
         Body body{captures, analysis_->around(before_, own - before_.nodes.data(), *first), body_ ? body_->sizes : Substitution()};
         body.sizes.add_all(sizes_);
         GraphProof& proof = proofs.emplace_back(Matcher(assuming, *second, inquiry_, std::move(body)).run());
