@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <set>
 
+#include "frontend/lower.h"
 #include "frontend/model_file.h"
 #include "frontend/normalize.h"
 #include "io/error.h"
@@ -110,9 +111,11 @@ std::vector<Form> reducing_forms() {
        R"(Y = ConvTranspose<auto_pad="SAME_UPPER", strides=[2,1]>(X, W)
           U = ConvTranspose<auto_pad="SAME_LOWER", strides=[2,2], output_padding=[1,1]>(X, W))",
        "Y, U"},
+      {"LpPool", "float[a1,b2,c4] X", "Y = LpPool<kernel_shape=[3], pads=[2,0], strides=[2]>(X)"},
+      {"ReduceMinOfTruths", "bool[a4,b2] X", last + "Y = ReduceMin(X, k)"},
       {"MaxPoolOfBytes", "int8[a1,b2,c3] X", "Y = MaxPool<kernel_shape=[2], pads=[1,0]>(X)"},
       {"KernelShape", "float[1,1,h5] X, float[2,1,p2] W", "Y = Conv<kernel_shape=[2]>(X, W)"}};
-  for (const char* type : {"ReduceMax", "ReduceMin", "ReduceL1", "ReduceSumSquare"}) {
+  for (const char* type : {"ReduceMax", "ReduceMin", "ReduceMean", "ReduceL1", "ReduceSumSquare"}) {
     forms.push_back({fmt::format("{}OfIntegers", type), "int32[a3,b4] X",
                      last + fmt::format("Y = {}(X, k)", type)});
   }
@@ -187,8 +190,7 @@ std::vector<Form> quantized_forms() {
        "Y = ConvInteger<pads=[1,0,0,1]>(X, W, x, w)"},
       {"QLinearMatMul", "uint8[a2,b3] X, uint8[c3,2] W, float s, float[2] t, uint8 z, uint8[2] w",
        "Y = QLinearMatMul(X, s, z, W, t, w, s, z)"},
-      {"QLinearConv",
-       "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[2] B",
+      {"QLinearConv", "uint8[1,a2,b3] X, uint8[2,c2,2] W, float s, float[2] t, uint8 z, int32[2] B",
        "Y = QLinearConv<pads=[1,0]>(X, s, z, W, t, z, s, z, B)"},
       {"MatMulIntegerToFloat",
        "uint8[a2,b3] X, uint8[c3,d2] W, float s, float[d2] t, uint8 x, uint8 w, float[d2] B",
@@ -339,6 +341,32 @@ TEST(ProofForms, CoverEveryEntryThatIsForProofs) {
   }
   for (const tensor::Operator& entry : tensor::operators())
     EXPECT_TRUE(!entry.in_class("ForProofs") || seen.contains(entry.name)) << entry.name;
+}
+
+TEST(ProofForms, AreTheEntriesThatRuntimeOperatorsWereWrittenFrom) {
+  const Term batch = tensor::dimension("N");
+  const Term tokens = tensor::dimension("S");
+  const std::vector<std::pair<tensor::Op, std::vector<Terms>>> entries = {
+      {tensor::make_op("FusedConv", {{"activation", "LeakyRelu"}, {"first", tensor::real(0.25)}},
+                       4),
+       {{batch, 2, 5, 5}, {3, 2, 2, 2}, {3}}},
+      {tensor::make_op("FusedGemm", {{"activation", "Tanh"}}, 2), {{batch, 2}, {2, 3}, {3}}},
+      {tensor::make_op("Attention", {{"q_num_heads", Term(2)}, {"kv_num_heads", Term(2)}}, 3),
+       {{batch, tokens, 4}, {batch, tokens, 4}, {batch, tokens, 6}, {batch, 1, tokens, tokens}}},
+      {tensor::make_op("RotaryEmbedding", {{"num_heads", Term(2)}}, 3),
+       {{batch, tokens, 8}, {batch, tokens, 2}, {batch, tokens, 2}}}};
+  for (const auto& [op, shapes] : entries) {
+    tensor::Graph graph;
+    for (const Terms& shape : shapes)
+      graph.add_input(fmt::format("x{}", graph.inputs.size()),
+                      {tensor::ElementType::float32, shape});
+    graph.add_output("y", graph.add(op.type, graph.inputs, op.attributes));
+    const tensor::Graph read =
+        proof_form(frontend::lower(graph, {.ir_version = 8, .opsets = {{"", 18}}}, {18, true}));
+    ASSERT_FALSE(read.nodes.empty());
+    EXPECT_EQ(to_string(read.nodes.back().op), to_string(op)) << to_string(read);
+    EXPECT_EQ(read.nodes.back().inputs, read.inputs) << to_string(read);
+  }
 }
 
 TEST(ProofForms, StayOpaqueWhereNothingCoversThem) {
