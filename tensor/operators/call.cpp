@@ -2,15 +2,28 @@
 
 #include <algorithm>
 
+#include "tensor/tabulate.h"
+
 namespace onnxsat::tensor {
 namespace {
 
 constexpr std::int64_t kMostSpelledOut = 16;
 
-// All the indices within small extents, and else the first and the last.
-std::vector<Index> telling_indices(const Shape& extents) {
+// Whether the index is only added to and scaled on its way into a condition.
+bool is_affine_in(const Index& index, Term term) {
+  const TermKind kind = term.kind();
+  if (kind == TermKind::add || kind == TermKind::multiply || term.sort() == Sort::boolean)
+    return std::ranges::all_of(term.args(), [&](Term part) { return is_affine_in(index, part); });
+  const auto is_index = [&](Term symbol) { return std::ranges::contains(index, symbol); };
+  return kind == TermKind::symbol || std::ranges::none_of(symbols_of(term), is_index);
+}
+
+// All the indices within small extents, and else the first and the last if they are the extremes.
+std::vector<Index> telling_indices(const Shape& extents, const SymbolicTensor::Formula& holds) {
   const auto count = to_integers(extents) ? product(extents).as_integer() : std::nullopt;
   if (!count || *count > kMostSpelledOut) {
+    const Index any = any_index(extents.size());
+    if (!is_affine_in(any, holds(any))) return {};
     Index last;
     for (const Term extent : extents) last.push_back(extent - 1);
     return {Index(extents.size(), 0), last};
@@ -42,7 +55,7 @@ void Call::require_everywhere(Shape extents, SymbolicTensor::Formula holds, cons
   if (!is_empty && speaks_of_sizes_alone(holds(Index(extents.size(), 0)))) {
     Term has_elements = truth(true);
     for (const Term extent : extents) has_elements = has_elements && at_most(1, extent);
-    for (const Index& index : telling_indices(extents)) {
+    for (const Index& index : telling_indices(extents, holds)) {
       if (const Term instance = holds(index); speaks_of_sizes_alone(instance))
         require(!has_elements || instance, complaint);
     }
