@@ -55,7 +55,9 @@ def main() -> int:
     parser.add_argument("--no-damage", action="store_true", help="only the results as they are")
     args = parser.parse_args()
     proved: dict[str, list[float]] = {tool: [] for tool in (OURS, *args.peers)}
-    table = Table(f"`prove` on each tool's result; {tools.versions(args.peers)}.", ["model", *proved])
+    table = Table(
+        f"`prove` on each tool's result; {tools.versions(args.peers)}.", ["model", *proved]
+    )
     models = selection.chosen_models(args)
     damaged = Counter[str]()
     rng = np.random.default_rng(0)
@@ -79,7 +81,9 @@ def main() -> int:
         table.add_row(cells)
     print()
     for tool, times in proved.items():
-        speed = f", median {statistics.median(times):.1f} s, most {max(times):.1f} s" if times else ""
+        speed = (
+            f", median {statistics.median(times):.1f} s, most {max(times):.1f} s" if times else ""
+        )
         print(f"{tool}: {len(times)} of {len(models)} proved{speed}")
     print(f"damaged: {dict(damaged)}")
     return 1 if damaged["proved"] else 0

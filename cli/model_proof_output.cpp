@@ -19,12 +19,15 @@ using verify::Verdict;
 constexpr std::size_t kMostKindsOfRegion = 12;
 
 std::string after_verdict(const verify::ModelProof& proof, const verify::ModelOptions& options) {
-  if (proof.counterexample) return "\n" + indented(describe(*proof.counterexample, proof.suggestion));
-  if (proof.verdict == Verdict::refused) return ": " + proof.reason + "\n  with --fast-math that does not count";
+  if (proof.counterexample)
+    return "\n" + indented(describe(*proof.counterexample, proof.suggestion));
+  if (proof.verdict == Verdict::refused)
+    return ": " + proof.reason + "\n  with --fast-math that does not count";
   if (proof.verdict == Verdict::unknown) return ": " + proof.reason;
-  return fmt::format(" over the reals, for all sizes from {}{}{}", options.least_size,
-                     proof.constants.rounded > 0 ? ", with folded constants equal within rounding" : "",
-                     options.assumptions.empty() ? "" : ", under the assumptions given");
+  return fmt::format(
+      " over the reals, for all sizes from {}{}{}", options.least_size,
+      proof.constants.rounded > 0 ? ", with folded constants equal within rounding" : "",
+      options.assumptions.empty() ? "" : ", under the assumptions given");
 }
 
 std::string region_lines(const verify::ModelProof& proof) {
@@ -35,7 +38,8 @@ std::string region_lines(const verify::ModelProof& proof) {
                         optimizer::title_of(*group[0]), "", optimizer::grounds_of(*group[0]));
   }
   if (groups.size() <= kMostKindsOfRegion) return text;
-  return text + fmt::format("\n  and {} more kinds; --report and --json have them", groups.size() - kMostKindsOfRegion);
+  return text + fmt::format("\n  and {} more kinds; --report and --json have them",
+                            groups.size() - kMostKindsOfRegion);
 }
 
 Json nodes_json(const tensor::Graph& graph) {

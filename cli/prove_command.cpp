@@ -27,7 +27,8 @@ class Prove : public Command {
     parser.texts("--assume", "CONDITION", options_.assumptions,
                  "Take this for granted, such as 'P == N' or 'all(scale >= 0)'");
     parser.flag("--allow-empty", allow_empty_, "Let dimensions be 0 too");
-    parser.flag("--fast-math", options_.fast_math, "Over the reals alone: NaN and infinities do not count");
+    parser.flag("--fast-math", options_.fast_math,
+                "Over the reals alone: NaN and infinities do not count");
     parser.texts("--rules", "FILE", rule_files_, "Prove these rules, and use them too");
     parser.number("--time-limit", "SECONDS", 0, options_.time_limit,
                   "End with what is known by then; default 300");
@@ -50,8 +51,10 @@ class Prove : public Command {
     options.time_limit = options.time_limit.value_or(kDefaultProofSeconds);
     options.locates = !report_.empty();
     options.progress = [&](const std::string& line) { console.progress(line); };
-    if (!files_.smtlib.empty()) options.smtlib = [&](const std::string& query) { queries += query; };
-    const verify::ModelProof proof = verify::prove_models(std::move(before), std::move(after), options);
+    if (!files_.smtlib.empty())
+      options.smtlib = [&](const std::string& query) { queries += query; };
+    const verify::ModelProof proof =
+        verify::prove_models(std::move(before), std::move(after), options);
     if (proof.verdict == Verdict::vacuous) {
       throw Error(before_, options.assumptions.empty()
                                ? "the model is not valid at any size"
@@ -61,7 +64,8 @@ class Prove : public Command {
     if (proof.counterexample && !files_.counterexample.empty())
       verify::write_counterexample(*proof.counterexample, files_.counterexample);
     if (!report_.empty())
-      io::write_file(report_, optimizer::proof_report(proof, before_ + " → " + after_, verdict_text(proof, options)));
+      io::write_file(report_, optimizer::proof_report(proof, before_ + " → " + after_,
+                                                      verdict_text(proof, options)));
     console.print(describe(proof, options));
     console.write_json(to_json(proof));
     if (proof.verdict == Verdict::proved) return kDone;

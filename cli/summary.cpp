@@ -86,8 +86,11 @@ struct StepCounts {
 StepCounts count_steps(const Optimization& optimization) {
   StepCounts counts;
   for (const auto& [name, count] : optimization.rules_used()) {
-    const auto is_tested = [&](const rules::Rule* rule) { return rule->name == name && !rule->tested.empty(); };
-    (std::ranges::any_of(optimization.options().rules, is_tested) ? counts.tested : counts.proved) += count;
+    const auto is_tested = [&](const rules::Rule* rule) {
+      return rule->name == name && !rule->tested.empty();
+    };
+    (std::ranges::any_of(optimization.options().rules, is_tested) ? counts.tested
+                                                                  : counts.proved) += count;
   }
   return counts;
 }
@@ -95,7 +98,8 @@ StepCounts count_steps(const Optimization& optimization) {
 std::string steps_line(const Optimization& optimization) {
   const auto [proved, tested] = count_steps(optimization);
   if (proved + tested == 0) return "";
-  return labelled("steps", {fmt::format("{} proved", proved), fmt::format("{} only tested", tested)});
+  return labelled("steps",
+                  {fmt::format("{} proved", proved), fmt::format("{} only tested", tested)});
 }
 
 std::string search_line(const optimizer::Search& search) {
@@ -182,7 +186,8 @@ std::string summary_text(const Optimization& optimization) {
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
   return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(optimization) +
-         placement_line(after) + rules_line(optimization) + steps_line(optimization) + search_line(optimization.search()) +
+         placement_line(after) + rules_line(optimization) + steps_line(optimization) +
+         search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
 

@@ -85,28 +85,38 @@ std::string grounds_of(const ChangedRegion& region) {
   std::vector<std::string> grounds;
   for (const std::string& rule : region.rules) grounds.push_back(io::printable(rule));
   if (region.needed_prover) grounds.emplace_back("the prover");
-  return grounds.empty() ? "no output needs it in this form" : fmt::format("by {}", fmt::join(grounds, ", "));
+  return grounds.empty() ? "no output needs it in this form"
+                         : fmt::format("by {}", fmt::join(grounds, ", "));
 }
 
 std::string tally_of(const verify::ModelProof& proof) {
   const auto proved = std::ranges::count(proof.regions, Verdict::proved, &ChangedRegion::verdict);
   std::string text = fmt::format("{} of {} nodes unchanged; {} of {} changed regions proved",
                                  proof.unchanged_nodes, proof.nodes, proved, proof.regions.size());
-  if (proof.constants.count > 0) text += fmt::format("; {} folded constants compared", proof.constants.count);
+  if (proof.constants.count > 0)
+    text += fmt::format("; {} folded constants compared", proof.constants.count);
   return text;
 }
 
 std::string proof_report(const verify::ModelProof& proof, const std::string& title,
                          const std::string& verdict) {
-  std::string page = page_head(title) + fmt::format("<section><pre>{}</pre></section>\n", escaped(verdict));
+  std::string page = page_head(title) + "<section><pre>";
+  for (const auto line : std::views::split(verdict, '\n'))
+    page += escaped(std::string_view(line)) + "\n";
+  page += "</pre></section>\n";
   if (proof.nodes == 0)
-    return page + "<p class=\"faint\">The models were decided whole, without regions.</p></body></html>\n";
-  page += fmt::format("<section><h2>What changed</h2><p class=\"faint\">{}. Weights are left out.</p>\n", tally_of(proof));
+    return page +
+           "<p class=\"faint\">The models were decided whole, without regions.</p></body></html>\n";
+  page += fmt::format(
+      "<section><h2>What changed</h2><p class=\"faint\">{}. Weights are left out.</p>\n",
+      tally_of(proof));
   const auto groups = group_alike(proof.regions);
   std::size_t shown = 0;
-  while (shown < groups.size() && page.size() < kMostProofPageBytes) page += article_on(groups[shown++]);
+  while (shown < groups.size() && page.size() < kMostProofPageBytes)
+    page += article_on(groups[shown++]);
   if (shown < groups.size())
-    page += fmt::format("<p>{} more are left out; <code>--json</code> has them.</p>", groups.size() - shown);
+    page += fmt::format("<p>{} more are left out; <code>--json</code> has them.</p>",
+                        groups.size() - shown);
   return page + "</section></body></html>\n";
 }
 

@@ -11,7 +11,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions, ProveOptions, StrPath, to_arguments
+from onnxsat._options import (
+    CheckOptions,
+    CostOptions,
+    OptimizeOptions,
+    ProveOptions,
+    StrPath,
+    to_arguments,
+)
 from onnxsat._program import OnnxsatError, run
 from onnxsat._results import (
     CheckResult,
@@ -141,9 +148,17 @@ def prove(before: Model, after: Model, **options: Unpack[ProveOptions]) -> Prove
     with scratch_folder() as scratch:
         first = _model_argument(before, scratch / "before.onnx")
         second = _model_argument(after, scratch / "after.onnx")
-        answer = run(["prove", first, second, *to_arguments(options, ProveOptions, scratch)], scratch)
+        answer = run(
+            ["prove", first, second, *to_arguments(options, ProveOptions, scratch)], scratch
+        )
     dims = (answer.document.get("counterexample") or {}).get("dims")
-    return ProveResult(answer.text, answer.document, answer.document["verdict"], dims, answer.document["assumptions"])
+    return ProveResult(
+        answer.text,
+        answer.document,
+        answer.document["verdict"],
+        dims,
+        answer.document["assumptions"],
+    )
 
 
 def verify(*rule_files: StrPath) -> VerifyResult:

@@ -147,7 +147,11 @@ class FormSearch {
 
 Attempt::Attempt(const TensorEGraph& graph, const Rule& rule, const Variant& variant,
                  const Site& site, Chooser& chooser)
-    : graph_(graph), variant_(variant), site_(site), chooser_(chooser), interpreter_(rule, *this, chooser) {}
+    : graph_(graph),
+      variant_(variant),
+      site_(site),
+      chooser_(chooser),
+      interpreter_(rule, *this, chooser) {}
 
 const Fact& Attempt::fact(ValueId id) const {
   if (index_of(id) >= site_.size()) throw DoesNotApply();
@@ -372,7 +376,8 @@ std::optional<Replacement> Attempt::build() && {
   }
   if (may_show_wrapping(variant_, replacement.graph)) return std::nullopt;
   replacement.forgoes = forgoes_;
-  if (graph_.purpose() != Purpose::proving_over_reals && !rounds_alike(variant_, replacement.graph)) {
+  if (graph_.purpose() != Purpose::proving_over_reals &&
+      !rounds_alike(variant_, replacement.graph)) {
     const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);
     for (std::size_t i = 0; i < site_.size(); ++i) {
       if (replaced[i] && needs_its_bits(graph_, site_[i])) return std::nullopt;

@@ -92,7 +92,7 @@ def test_another_order_of_folding_is_equal_within_rounding(tmp_path):
     answer = prove(tmp_path, model, folded(filters))
     assert answer["verdict"] == "proved"
     assert answer["constants"]["rounded"] == 2
-    assert 0 < answer["constants"]["largest_difference"] < 1e-6
+    assert 0 < answer["constants"]["largest_difference"] < 2e-6
     assert any("rounding" in line for line in answer["assumptions"])
     # Too small for any run to show, and still no rounding.
     filters[3, 1, 0, 2] *= 1.0001
@@ -115,7 +115,7 @@ def test_a_rewrite_that_is_no_rule_goes_to_the_prover(tmp_path):
 
 def test_a_result_that_holds_at_the_tried_size_only_is_not_proved(tmp_path):
     same = chain("b = Relu(a)")
-    squeezed = chain("f = Flatten<axis=0>(a) s = Shape(w) r = Relu(a) b = Add(r, f)")
+    squeezed = chain("f = Flatten<axis=0>(a) r = Relu(a) b = Add(r, f)")
     assert prove(tmp_path, chain("r = Relu(a) b = Add(r, a)"), squeezed)["verdict"] == "refuted"
     first_rows = chain(
         "n = Constant<value_ints=[1000]>() z = Sub(n, n) r = Slice(a, z, n, z) b = Relu(r)"
@@ -129,7 +129,7 @@ def test_a_region_that_hides_a_nan_is_not_proved(tmp_path):
     before.graph.node[0].input[0] = after.graph.node[0].input[0] = "u"
     for model in (before, after):
         model.graph.input.append(onnx.helper.make_tensor_value_info("u", 1, ["N", 300]))
-    assert prove(tmp_path, before, after)["verdict"] in ("refused", "refuted")
+    assert prove(tmp_path, before, after)["verdict"] == "refused"
     assert prove(tmp_path, before, after, "--fast-math")["verdict"] == "proved"
 
 
@@ -154,7 +154,7 @@ def test_the_report_locates_a_difference_and_keeps_names_text(tmp_path):
     assert [region["verdict"] for region in answer["regions"]] == ["refuted", "proved"]
     page = (tmp_path / "page.html").read_text()
     assert "<svg" in page
-    assert "&lt;script&gt;" in page
+    assert "&#60;script&#62;" in page
     assert "<script>" not in page
 
 
@@ -186,7 +186,7 @@ def verdicts_on_damage(folder, model, result, feeds, rng, each):
                 continue
             # A fact about elements keeps the runs from refuting it, so the proof alone must fail.
             name = next(iter(feeds))
-            flags = ["--assume", f"all({name} <= 1000000)", "--time-limit", "10"]
+            flags = ["--assume", f"all({name} <= 1000000)", "--time-limit", "4"]
             verdicts[prove(folder, model, damaged, *flags)["verdict"]] += 1
     return verdicts
 

@@ -98,19 +98,28 @@ TEST(Counterexample, IsWrittenAsModelsThatDifferOnItsInputs) {
   std::filesystem::remove_all(folder);
 }
 
-std::string verdict_on(const std::string& inputs, const std::string& before, const std::string& after,
-                       bool fast_math = false) {
-  return to_string(prove_text(inputs, before, after, {.suggest = false, .fast_math = fast_math}).verdict);
+std::string verdict_on(const std::string& inputs, const std::string& before,
+                       const std::string& after, bool fast_math = false) {
+  return to_string(
+      prove_text(inputs, before, after, {.suggest = false, .fast_math = fast_math}).verdict);
 }
 
 TEST(OnAMachine, IntegersWrapAsTheirTypeDoes) {
   for (const std::string type : {"int8", "uint8", "int32", "uint32", "int64"}) {
     const std::string inputs = type + "[N] A, " + type + "[N] B";
     const std::string as_float = " Y = Cast<to=1>(R)";
-    EXPECT_EQ(verdict_on(inputs, "S = Add(A, B) R = Sub(S, B)" + as_float, "R = Identity(A)" + as_float), "proved") << type;
+    EXPECT_EQ(
+        verdict_on(inputs, "S = Add(A, B) R = Sub(S, B)" + as_float, "R = Identity(A)" + as_float),
+        "proved")
+        << type;
     EXPECT_EQ(verdict_on(inputs, "S = Add(A, B) R = Mul(S, A)" + as_float,
-                         "P = Mul(A, A) Q = Mul(A, B) R = Add(P, Q)" + as_float), "proved") << type;
-    EXPECT_EQ(verdict_on(inputs, "S = Add(A, A) T = Add(B, B) R = Less(S, T)" + as_float, "R = Less(A, B)" + as_float), "refuted") << type;
+                         "P = Mul(A, A) Q = Mul(A, B) R = Add(P, Q)" + as_float),
+              "proved")
+        << type;
+    EXPECT_EQ(verdict_on(inputs, "S = Add(A, A) T = Add(B, B) R = Less(S, T)" + as_float,
+                         "R = Less(A, B)" + as_float),
+              "refuted")
+        << type;
   }
 }
 
@@ -133,20 +142,29 @@ TEST(OnAMachine, HidingANanIsRefusedAtAnySize) {
 }
 
 TEST(RoundedConstants, AreEqualUnlessAStepReadsThem) {
-  const auto scaled = [](const std::string& op, const std::string& number, const std::string& then) {
+  const auto scaled = [](const std::string& op, const std::string& number,
+                         const std::string& then) {
     return "C = Constant<value_float=" + number + ">() T = " + op + "(A, C) Y = " + then + "(T)";
   };
-  const PairProof proof = prove_text("float[N] A", scaled("Div", "1.7320508", "Erf"), scaled("Mul", "0.57735026", "Erf"));
+  const PairProof proof = prove_text("float[N] A", scaled("Div", "1.7320508", "Erf"),
+                                     scaled("Mul", "0.57735026", "Erf"));
   EXPECT_EQ(to_string(proof.verdict), "proved");
   EXPECT_THAT(proof.assumptions, testing::Contains(HasSubstr("rounding")));
-  EXPECT_NE(verdict_on("float[N] A", scaled("Div", "3.0", "Erf"), scaled("Mul", "0.33333", "Erf")), "proved");
-  EXPECT_NE(verdict_on("float[N] A", scaled("Div", "3.0", "Floor"), scaled("Mul", "0.33333334", "Floor")), "proved");
+  EXPECT_NE(verdict_on("float[N] A", scaled("Div", "3.0", "Erf"), scaled("Mul", "0.33333", "Erf")),
+            "proved");
+  EXPECT_NE(
+      verdict_on("float[N] A", scaled("Div", "3.0", "Floor"), scaled("Mul", "0.33333334", "Floor")),
+      "proved");
 }
 
 TEST(Assumptions, AreOnlyThoseThatTheProofUsed) {
-  EXPECT_THAT(prove_text("float[N, M] A", "T = Transpose(A) Y = Transpose(T)", "Y = Identity(A)").assumptions, testing::IsEmpty());
-  EXPECT_THAT(prove_text("float[N] A", "Y = Add(A, A)", "C = Constant<value_float=2.0>() Y = Mul(A, C)").assumptions,
-              UnorderedElementsAre(HasSubstr("real numbers"), HasSubstr("inputs are finite")));
+  EXPECT_THAT(prove_text("float[N, M] A", "T = Transpose(A) Y = Transpose(T)", "Y = Identity(A)")
+                  .assumptions,
+              testing::IsEmpty());
+  EXPECT_THAT(
+      prove_text("float[N] A", "Y = Add(A, A)", "C = Constant<value_float=2.0>() Y = Mul(A, C)")
+          .assumptions,
+      UnorderedElementsAre(HasSubstr("real numbers"), HasSubstr("inputs are finite")));
 }
 
 TEST(Suggestion, CanBeAboutElementsOrDivisibility) {

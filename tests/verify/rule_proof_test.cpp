@@ -242,16 +242,19 @@ TEST(Mutants, OfTheIntricateRulesAreNotProved) {
     const auto is_proved = [](const tensor::Claim& claim) {
       return prove(claim, {.refute = false}).verdict == Verdict::proved;
     };
-    EXPECT_FALSE(std::ranges::all_of(sample_claims(mutant[0], 4, 0), is_proved)) << name << ": " << to;
+    EXPECT_FALSE(std::ranges::all_of(sample_claims(mutant[0], 4, 0), is_proved))
+        << name << ": " << to;
   }
 }
 
 TEST(RuleProof, IntegersWrap) {
   const auto verdict = [](const std::string& body) {
-    return to_string(verify_rule(rule_of("scope any type, rank <= 1\n" + body), {.suggest = false}).verdict);
+    return to_string(
+        verify_rule(rule_of("scope any type, rank <= 1\n" + body), {.suggest = false}).verdict);
   };
   EXPECT_EQ(verdict("match Y = Div(Mul(X, 2), 2)\nwhere type(X) == int32\nbuild Y = X"), "refuted");
-  EXPECT_EQ(verdict("match Y = Sub(Add(X, Z: []), Z)\nwhere type(X) == int32\nbuild Y = X"), "proved");
+  EXPECT_EQ(verdict("match Y = Sub(Add(X, Z: []), Z)\nwhere type(X) == int32\nbuild Y = X"),
+            "proved");
 }
 
 }  // namespace

@@ -27,12 +27,14 @@ Graph part_of(const Graph& graph, const std::vector<const Node*>& nodes,
     Node node{.op = source->op, .name = source->name, .spelling = source->spelling};
     for (const ValueId input : source->inputs) {
       if (input == kAbsent || is_constant(input)) continue;
-      if (!copies.contains(input)) copies[input] = part.add_input(graph[input].name, graph[input].type);
+      if (!copies.contains(input))
+        copies[input] = part.add_input(graph[input].name, graph[input].type);
       node.inputs.push_back(copies[input]);
     }
     for (const ValueId output : source->outputs) {
       if (output != kAbsent)
-        node.outputs.push_back(copies[output] = part.add_value({graph[output].name, graph[output].type}));
+        node.outputs.push_back(copies[output] =
+                                   part.add_value({graph[output].name, graph[output].type}));
     }
     part.nodes.push_back(std::move(node));
   }
@@ -61,15 +63,19 @@ class RegionFinder {
     }
     result.unchanged_nodes = result.nodes - static_cast<int>(added.size());
     for (const Node& node : before_.nodes) {
-      if (!is_constant_before(result_of(node)) && !kept_.contains(forms_.engine().survivor(forms_.node_of(node))))
+      if (!is_constant_before(result_of(node)) &&
+          !kept_.contains(forms_.engine().survivor(forms_.node_of(node))))
         removed.push_back(&node);
     }
-    for (const Node* node : added) join(*node, &RegionFinder::key_after, &RegionFinder::is_constant_after);
-    for (const Node* node : removed) join(*node, &RegionFinder::key_before, &RegionFinder::is_constant_before);
+    for (const Node* node : added)
+      join(*node, &RegionFinder::key_after, &RegionFinder::is_constant_after);
+    for (const Node* node : removed)
+      join(*node, &RegionFinder::key_before, &RegionFinder::is_constant_before);
     std::map<std::size_t, std::size_t> positions;
     std::vector<std::pair<std::vector<const Node*>, std::vector<const Node*>>> members;
     const auto members_at = [&](std::size_t key) -> auto& {
-      const std::size_t position = positions.try_emplace(sets_.find_set(key), members.size()).first->second;
+      const std::size_t position =
+          positions.try_emplace(sets_.find_set(key), members.size()).first->second;
       members.resize(std::max(members.size(), position + 1));
       return members[position];
     };
@@ -85,7 +91,9 @@ class RegionFinder {
   }
 
   [[nodiscard]] bool is_constant_after(ValueId id) const { return known_[id].weight != nullptr; }
-  [[nodiscard]] bool is_constant_before(ValueId id) const { return forms_.weight(egraph_.class_of(id)) != nullptr; }
+  [[nodiscard]] bool is_constant_before(ValueId id) const {
+    return forms_.weight(egraph_.class_of(id)) != nullptr;
+  }
 
   [[nodiscard]] bool is_unchanged(const Node& node) const {
     const Counterpart& counterpart = known_[result_of(node)];
@@ -97,7 +105,8 @@ class RegionFinder {
       if (is_unchanged(node)) kept_.insert(forms_.engine().survivor(known_[result_of(node)].form));
     }
     for (std::size_t id = 0; id < after_.values.size(); ++id) {
-      if (const std::size_t key = key_after(ValueId(id)); key < forms_.engine().id_count()) borders_.insert(key);
+      if (const std::size_t key = key_after(ValueId(id)); key < forms_.engine().id_count())
+        borders_.insert(key);
     }
   }
 
@@ -113,14 +122,17 @@ class RegionFinder {
             bool (RegionFinder::*is_constant)(ValueId) const) {
     const std::size_t own = (this->*key)(result_of(node));
     for (const ValueId input : node.inputs) {
-      if (input == kAbsent || (this->*is_constant)(input) || borders_.contains((this->*key)(input))) continue;
+      if (input == kAbsent || (this->*is_constant)(input) || borders_.contains((this->*key)(input)))
+        continue;
       sets_.union_set(own, (this->*key)(input));
     }
   }
 
-  [[nodiscard]] ChangedRegion describe(const std::vector<const Node*>& first, const std::vector<const Node*>& second) const {
-    ChangedRegion region{part_of(before_, first, [&](ValueId id) { return is_constant_before(id); }),
-                         part_of(after_, second, [&](ValueId id) { return is_constant_after(id); })};
+  [[nodiscard]] ChangedRegion describe(const std::vector<const Node*>& first,
+                                       const std::vector<const Node*>& second) const {
+    ChangedRegion region{
+        part_of(before_, first, [&](ValueId id) { return is_constant_before(id); }),
+        part_of(after_, second, [&](ValueId id) { return is_constant_after(id); })};
     const auto note_rule = [&](NodeId form) {
       const rules::Application* maker = forms_.maker_of(form);
       if (maker != nullptr && !std::ranges::contains(region.rules, maker->rule->name))
@@ -132,8 +144,8 @@ class RegionFinder {
       if (counterpart.ground == Counterpart::Ground::form) note_rule(counterpart.form);
       region.needed_prover |= counterpart.ground == Counterpart::Ground::prover;
       if (counterpart.ground != Counterpart::Ground::assumed || !region.reason.empty()) continue;
-      region.verdict = counterpart.reason == kRunsDiffer ? Verdict::refuted : Verdict::unknown;
-      region.reason = name_of(after_, *node) + ": " + counterpart.reason;
+      region.verdict = counterpart.obstacle.verdict;
+      region.reason = name_of(after_, *node) + ": " + counterpart.obstacle.reason;
     }
     return region;
   }

@@ -9,6 +9,12 @@
 
 namespace onnxsat::verify {
 
+// Why a value is not proved to be what it seems.
+struct Obstacle {
+  Verdict verdict = Verdict::unknown;
+  std::string reason;
+};
+
 struct Counterpart {
   enum class Ground : std::uint8_t { none, given, form, prover, assumed };
 
@@ -17,8 +23,8 @@ struct Counterpart {
   Ground ground = Ground::none;
   // The form that its node is, if that is the ground.
   NodeId form{};
-  // If it is only assumed, so that what follows can still be proved: why there is no proof.
-  std::string reason;
+  // If it is only assumed, so that what follows can still be proved.
+  Obstacle obstacle;
   // Null unless it is the same in every run.
   WeightPtr weight;
 

@@ -25,8 +25,8 @@ constexpr std::size_t kMostSizeFacts = 24;
 // Up to so many elements, the prover sees a constant's numbers.
 constexpr std::int64_t kMostFloatsShown = 16;
 constexpr std::int64_t kMostIntegersShown = 64;
-// In nodes. A weight that the other side does not read is unlikely to lead to a proof.
-constexpr double kUnsharedWeightCost = 50;
+// In nodes. A tensor that the other side does not read is unlikely to lead to a proof.
+constexpr double kUnsharedCost = 50;
 constexpr double kRegionSeconds = 20;
 
 bool is_shown(const Tensor& data) {
@@ -38,7 +38,10 @@ bool is_shown(const Tensor& data) {
 class QuestionMaker {
  public:
   QuestionMaker(const Correspondence& known, Weigher& weigher)
-      : known_(known), forms_(known.forms), weigher_(weigher) {}
+      : known_(known), forms_(known.forms), weigher_(weigher) {
+    for (const Counterpart& counterpart : known.counterparts)
+      shared_.insert_range(counterpart.classes);
+  }
 
   bool add_leaf(ValueId id) {
     if (const WeightPtr& weight = known_[id].weight) {
@@ -47,10 +50,12 @@ class QuestionMaker {
       return data.has_value();
     }
     const std::vector<ClassId>& classes = known_[id].classes;
-    const auto seen = std::ranges::find_if(classes, [&](ClassId each) { return leaves_.contains(each); });
+    const auto seen =
+        std::ranges::find_if(classes, [&](ClassId each) { return leaves_.contains(each); });
     const rules::Fact& fact = forms_.fact(classes[0]);
     if (!fact.type.shape || !is_plain(fact.type.element)) return false;
-    copies_[id] = seen != classes.end() ? leaves_.at(*seen) : add_input(fact.type, fact.contents.is_finite());
+    copies_[id] =
+        seen != classes.end() ? leaves_.at(*seen) : add_input(fact.type, fact.contents.is_finite());
     for (const ClassId eclass : classes) leaves_.emplace(eclass, copies_[id]);
     return true;
   }
@@ -64,7 +69,8 @@ class QuestionMaker {
 
   std::optional<Cut::Question> finish(ValueId value, ClassId eclass) {
     int depth = 0;
-    while (depth < kDeepestForm && choice_for(eclass, depth).cost >= kUnsharedWeightCost) ++depth;
+    shared_.erase(eclass);
+    while (depth < kDeepestForm && choice_for(eclass, depth).cost >= kUnsharedCost) ++depth;
     if (std::isinf(choice_for(eclass, depth).cost)) return std::nullopt;
     const ValueId first = build(eclass, depth);
     tensor::Claim& claim = question_.claim;
@@ -73,6 +79,14 @@ class QuestionMaker {
     claim.after.add_output("result", copies_.at(value));
     remove_dead_nodes(claim.before);
     remove_dead_nodes(claim.after);
+    // What only the second side reads can hardly drop out.
+    const auto first_readers = consumers(claim.before);
+    const auto second_readers = consumers(claim.after);
+    for (const ValueId input : graph_.inputs) {
+      if (input != first && first_readers[index_of(input)].empty() &&
+          !second_readers[index_of(input)].empty())
+        return std::nullopt;
+    }
     claim.assumptions = size_facts();
     return std::move(question_);
   }
@@ -123,10 +137,12 @@ class QuestionMaker {
       constexpr std::int64_t kMostPieces = 8;
       if (!is_piece || from[axis] > kMostPieces * to[axis]) continue;
       std::set<std::int64_t> starts = {from[axis] - to[axis]};
-      for (std::int64_t start = 0; start + to[axis] <= from[axis]; start += to[axis]) starts.insert(start);
+      for (std::int64_t start = 0; start + to[axis] <= from[axis]; start += to[axis])
+        starts.insert(start);
       for (const std::int64_t start : starts) {
         moves.emplace_back(tensor::make_op(
-            "Slice", {{"axis", Term(axis)}, {"start", Term(start)}, {"count", Term(to[axis])}}, rank));
+            "Slice", {{"axis", Term(axis)}, {"start", Term(start)}, {"count", Term(to[axis])}},
+            rank));
       }
     }
     return moves;
@@ -142,7 +158,8 @@ class QuestionMaker {
       if (stored->type.element != wanted->type.element) continue;
       for (auto& move : moves_between(sizes_of(stored), sizes_of(wanted))) {
         static const tensor::Model kPlain{.ir_version = 10, .opsets = {{"", 21}}};
-        const WeightPtr moved = move ? computed_weight(*move, {stored}, wanted->type, kPlain) : stored;
+        const WeightPtr moved =
+            move ? computed_weight(*move, {stored}, wanted->type, kPlain) : stored;
         const auto agreement = moved != nullptr ? weigher_.compare(wanted, moved) : std::nullopt;
         if (agreement && agreement->holds())
           return entry->second = Relation{id, std::move(move), *agreement};
@@ -161,12 +178,17 @@ class QuestionMaker {
     if (weight != nullptr) {
       if (const auto& relation = relation_of(eclass, weight)) return {relation->move ? 1.0 : 0.0};
       const auto& constant = forms_.fact(eclass).constant;
-      const bool is_small = product(weight->type.shape.value_or(Terms{})).as_integer() <= kMostFloatsShown;
-      const bool is_seen = is_small || (constant && (constant->uniform || (constant->data && is_shown(*constant->data))));
+      const bool is_small =
+          product(weight->type.shape.value_or(Terms{})).as_integer() <= kMostFloatsShown;
+      const bool is_seen =
+          is_small ||
+          (constant && (constant->uniform || (constant->data && is_shown(*constant->data))));
       const auto is_computable = [&] { return weigher_.value(weight).has_value(); };
       if (is_seen && is_computable()) return {0};
-      if (weight->data) best.cost = kUnsharedWeightCost;
+      if (weight->data) best.cost = kUnsharedCost;
     }
+    if (weight == nullptr && shared_.contains(eclass) && forms_.fact(eclass).type.shape)
+      best.cost = kUnsharedCost;
     for (const NodeId node : depth > 0 ? forms_.engine().nodes(eclass) : std::vector<NodeId>()) {
       const tensor::Op* op = forms_.egraph().op(node);
       if (op == nullptr || !forms_.is_usable(node) || !bodies_of(*op).empty()) continue;
@@ -178,7 +200,8 @@ class QuestionMaker {
   // Weights come last, since comparing them is dear.
   double cost_of(NodeId node, int depth) {
     std::vector<ClassId> operands = forms_.egraph().operands(node);
-    std::ranges::stable_partition(operands, [&](ClassId each) { return forms_.weight(each) == nullptr; });
+    std::ranges::stable_partition(operands,
+                                  [&](ClassId each) { return forms_.weight(each) == nullptr; });
     double cost = 1;
     for (const ClassId operand : operands) {
       if (!std::isinf(cost) && !is_absent(operand)) cost += choice_for(operand, depth - 1).cost;
@@ -202,6 +225,8 @@ class QuestionMaker {
       return built_[eclass] = append(std::move(node), type);
     }
     const WeightPtr weight = forms_.weight(eclass);
+    if (weight == nullptr)
+      return built_[eclass] = add_input(type, forms_.fact(eclass).contents.is_finite());
     const auto& relation = relation_of(eclass, weight);
     if (!relation) {
       const auto data = weigher_.value(weight);
@@ -245,6 +270,8 @@ class QuestionMaker {
   std::map<ValueId, ValueId> copies_;
   std::vector<std::pair<ValueId, ValueId>> weights_;
   std::map<ClassId, ValueId> leaves_;
+  // The values that both graphs have.
+  std::set<ClassId> shared_;
   std::map<ClassId, ValueId> built_;
   std::map<ClassId, std::optional<Relation>> relations_;
   std::map<std::pair<ClassId, int>, Choice> choices_;
@@ -277,7 +304,8 @@ void Cut::take(ValueId value) {
   if (!nodes_.insert(known_.producers[index_of(value)]).second) return;
   is_handy_ &= node->outputs.size() == 1 && bodies_of(node->op).empty() && node->op.deterministic;
   for (const ValueId input : node->inputs) {
-    if (input != kAbsent && !known_[input].is_known() && known_[input].weight == nullptr) take(input);
+    if (input != kAbsent && !known_[input].is_known() && known_[input].weight == nullptr)
+      take(input);
   }
 }
 

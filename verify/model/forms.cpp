@@ -25,8 +25,9 @@ std::vector<const rules::Rule*> proved_rules(const Graph& wanted, const ModelOpt
   const bool has_fused = has([](const tensor::Node& node) {
     return node.op.definition != nullptr && node.op.definition->in_class("Runtime");
   });
-  const bool has_attention = has(
-      [](const tensor::Node& node) { return node.op.is("Attention") || node.op.is("RotaryEmbedding"); });
+  const bool has_attention = has([](const tensor::Node& node) {
+    return node.op.is("Attention") || node.op.is("RotaryEmbedding");
+  });
   std::vector<const rules::Rule*> chosen;
   for (const auto list : {std::span(rules::builtin_rules()), options.rules}) {
     for (const rules::Rule& rule : list) {
@@ -60,7 +61,8 @@ rules::Saturator::Filter resembles(const Graph& wanted, const rules::TensorEGrap
     int count = 0;
     int found = 0;
     for (const tensor::Node& node : graph.nodes) {
-      if (std::ranges::none_of(node.inputs, [&](auto id) { return varies[index_of(id)]; })) continue;
+      if (std::ranges::none_of(node.inputs, [&](auto id) { return varies[index_of(id)]; }))
+        continue;
       varies[index_of(node.outputs[0])] = true;
       ++count;
       found += outlines.contains(outline_of(graph, node)) ? 1 : 0;
@@ -96,10 +98,12 @@ Forms::Forms(const Graph& graph, const Graph& wanted,
   // Equal nodes that are not modelled each have sizes of their own.
   size_facts_ = egraph_.size_facts();
   for (const tensor::Node& node : graph.nodes) {
-    for (const tensor::ValueId id : node.op.definition == nullptr ? node.outputs : decltype(node.outputs){}) {
+    for (const tensor::ValueId id :
+         node.op.definition == nullptr ? node.outputs : decltype(node.outputs){}) {
       if (id == tensor::kAbsent || !graph[id].type.shape) continue;
       const auto& shared = fact(egraph_.class_of(id)).type.shape;
-      const Term same = shared ? tensor::all_equal(*graph[id].type.shape, *shared) : tensor::truth(true);
+      const Term same =
+          shared ? tensor::all_equal(*graph[id].type.shape, *shared) : tensor::truth(true);
       if (!same.is_false()) size_facts_.append_range(conjuncts(same));
     }
   }
@@ -118,7 +122,8 @@ void Forms::saturate() {
   run.max_nodes = node_limit_;
   run.backoff = egraph::Backoff{.match_limit = run.max_nodes + 1};
   run.max_iterations = kMostIterations;
-  run.max_seconds = Deadline::seconds_left().transform([](double left) { return std::max(left, 0.0) / 2; });
+  run.max_seconds =
+      Deadline::seconds_left().transform([](double left) { return std::max(left, 0.0) / 2; });
   run.on_iteration = [&](const egraph::IterationReport& iteration) {
     inquiry_.tell(fmt::format("saturating: {} e-nodes", iteration.nodes));
     return true;
@@ -136,9 +141,11 @@ std::vector<NodeId> Forms::shallowest_forms() const {
     for (const ClassId eclass : classes) {
       for (const NodeId node : engine().nodes(eclass)) {
         int depth = 0;
-        for (const ClassId operand : fact(eclass).constant ? std::vector<ClassId>() : egraph_.operands(node))
+        for (const ClassId operand :
+             fact(eclass).constant ? std::vector<ClassId>() : egraph_.operands(node))
           depth = std::max(depth, best.contains(operand) ? best.at(operand).first + 1 : INT32_MAX);
-        if (depth == INT32_MAX || (best.contains(eclass) && best.at(eclass).first <= depth)) continue;
+        if (depth == INT32_MAX || (best.contains(eclass) && best.at(eclass).first <= depth))
+          continue;
         best[eclass] = {depth, node};
         improved = true;
       }

@@ -49,7 +49,8 @@ class Matcher {
       : before_(before),
         inquiry_(inquiry),
         body_(std::move(body)),
-        forms_(before, after, body_.transform([](const Body& own) { return own.surroundings; }), inquiry),
+        forms_(before, after, body_.transform([](const Body& own) { return own.surroundings; }),
+               inquiry),
         known_{forms_, std::move(after)},
         after_(known_.graph) {
     known_.producers = producers(after_);
@@ -75,7 +76,8 @@ class Matcher {
   // A value of the first graph that one of the second seems to be, and why that is not proved.
   struct Doubt {
     ClassId eclass;
-    std::string reason;
+    Obstacle obstacle;
+    bool is_about_weights = false;
   };
 
   [[nodiscard]] const TensorEGraph& egraph() const { return forms_.egraph(); }
@@ -85,18 +87,20 @@ class Matcher {
     for (std::size_t i = 0; i < after_.inputs.size(); ++i)
       settle(after_.inputs[i], egraph().class_of(before_.inputs[i]), Ground::given);
     for (std::size_t i = 0; body_ && i < after_.captures.size(); ++i)
-      settle(after_.captures[i], egraph().class_of(before_.captures[body_->captures[i]]), Ground::given);
+      settle(after_.captures[i], egraph().class_of(before_.captures[body_->captures[i]]),
+             Ground::given);
     for (std::size_t id = 0; id < after_.values.size(); ++id) {
       const auto& data = after_.values[id].data;
-      if (data && !known_.counterparts[id].is_known()) known_.counterparts[id].weight = stored_weight(*data);
+      if (data && !known_.counterparts[id].is_known())
+        known_.counterparts[id].weight = stored_weight(*data);
     }
     for (const Node& node : after_.nodes) {
       if (node.outputs.size() != 1 || node.outputs[0] == kAbsent) continue;
       std::vector<WeightPtr> operands;
       for (const ValueId input : node.inputs)
         operands.push_back(input == kAbsent ? nullptr : known_[input].weight);
-      known_[node.outputs[0]].weight =
-          computed_weight(node.op, std::move(operands), after_[node.outputs[0]].type, inquiry_.after);
+      known_[node.outputs[0]].weight = computed_weight(
+          node.op, std::move(operands), after_[node.outputs[0]].type, inquiry_.after);
     }
     for (const Node& node : before_.nodes) {
       for (const ValueId id : node.outputs) {
@@ -128,7 +132,7 @@ class Matcher {
       if (!doubtful.empty() && doubtful[0] != value) return assume(doubtful[0]);
       // Whatever else it was thought to be, it has to be this.
       Counterpart& output = known_[value];
-      output.reason = doubts_.contains(value) ? doubts_.at(value).reason : last_failure_;
+      output.obstacle = doubts_.contains(value) ? doubts_.at(value).obstacle : last_failure_;
       output.ground = Ground::assumed;
       output.classes.insert(output.classes.begin(), wanted);
     }
@@ -153,9 +157,12 @@ class Matcher {
   std::size_t assume(ValueId value) {
     const Doubt doubt = doubts_.at(value);
     settle(value, doubt.eclass, Ground::assumed);
-    known_[value].reason = doubt.reason;
+    known_[value].obstacle = doubt.obstacle;
+    runs_have_parted_ |= doubt.obstacle.verdict == Verdict::refuted || doubt.is_about_weights;
     const std::size_t position = known_.producers[index_of(value)];
-    std::erase_if(doubts_, [&](const auto& entry) { return known_.producers[index_of(entry.first)] > position; });
+    std::erase_if(doubts_, [&](const auto& entry) {
+      return known_.producers[index_of(entry.first)] > position;
+    });
     return position + 1;
   }
 
@@ -190,7 +197,8 @@ class Matcher {
 
   bool same_terms(const Terms& a, const Terms& b) {
     return std::ranges::equal(a, b, [&](Term x, Term y) {
-      return x == y || (x.sort() != Sort::real && x.sort() == y.sort() && forms_.entails(equal(x, y)));
+      return x == y ||
+             (x.sort() != Sort::real && x.sort() == y.sort() && forms_.entails(equal(x, y)));
     });
   }
 
@@ -203,8 +211,10 @@ class Matcher {
     return std::ranges::all_of(a.attributes, [&](const tensor::Attribute& own) {
       const tensor::AttributeValue* other = b.find(own.name);
       if (other == nullptr || other->index() != own.value.index()) return false;
-      if (const auto* term = std::get_if<Term>(other)) return same_terms({*term}, {std::get<Term>(own.value)});
-      if (const auto* terms = std::get_if<Terms>(other)) return same_terms(*terms, std::get<Terms>(own.value));
+      if (const auto* term = std::get_if<Term>(other))
+        return same_terms({*term}, {std::get<Term>(own.value)});
+      if (const auto* terms = std::get_if<Terms>(other))
+        return same_terms(*terms, std::get<Terms>(own.value));
       return own.value == *other || !bodies_in(own).empty();
     });
   }
@@ -230,21 +240,27 @@ class Matcher {
   }
 
   [[nodiscard]] std::vector<NodeId> forms_to_try(const Node& node) const {
-    const auto known = std::ranges::find_if(node.inputs, [&](ValueId id) { return id != kAbsent && known_[id].is_known(); });
-    const egraph::Op code = node.op.definition != nullptr ? TensorEGraph::code_of(*node.op.definition)
-                                                          : TensorEGraph::kOpaque;
+    const auto known = std::ranges::find_if(
+        node.inputs, [&](ValueId id) { return id != kAbsent && known_[id].is_known(); });
+    const egraph::Op code = node.op.definition != nullptr
+                                ? TensorEGraph::code_of(*node.op.definition)
+                                : TensorEGraph::kOpaque;
     std::vector<NodeId> found;
     if (known == node.inputs.end()) found = forms_.engine().nodes_with(code);
-    for (const ClassId eclass : known != node.inputs.end() ? known_[*known].classes : std::vector<ClassId>())
+    for (const ClassId eclass :
+         known != node.inputs.end() ? known_[*known].classes : std::vector<ClassId>())
       found.append_range(forms_.engine().parents(eclass));
-    std::erase_if(found, [&](NodeId form) { return forms_.engine().node(form).op != code || !forms_.is_usable(form); });
+    std::erase_if(found, [&](NodeId form) {
+      return forms_.engine().node(form).op != code || !forms_.is_usable(form);
+    });
     std::ranges::sort(found);
     found.erase(std::ranges::unique(found).begin(), found.end());
     return found;
   }
 
   // How many operands, of those that no body captures, are not the form's.
-  int count_misfits(std::span<const ValueId> inputs, std::span<const ClassId> operands, bool weights) {
+  int count_misfits(std::span<const ValueId> inputs, std::span<const ClassId> operands,
+                    bool weights) {
     int misfits = 0;
     for (const auto [input, operand] : std::views::zip(inputs, operands)) {
       const bool is_weight = input != kAbsent && known_[input].weight != nullptr;
@@ -254,12 +270,14 @@ class Matcher {
   }
 
   // Indices and sizes are often spelled out anew, and an opaque node cannot be part of a cut.
-  bool proves_operands(const Node& node, std::span<const ValueId> inputs, std::span<const ClassId> operands) {
+  bool proves_operands(const Node& node, std::span<const ValueId> inputs,
+                       std::span<const ClassId> operands) {
     return std::ranges::all_of(std::views::zip(inputs, operands), [&](const auto& pair) {
       const auto [input, operand] = pair;
       if (agrees(input, operand)) return true;
       if (input == kAbsent || known_[input].weight != nullptr) return false;
-      const bool is_worth = node.op.definition == nullptr || !is_float(after_[input].type.element) || !reads_data(input);
+      const bool is_worth = node.op.definition == nullptr ||
+                            !is_float(after_[input].type.element) || !reads_data(input);
       return is_worth && may_equal(input, operand) && try_prover(input, operand);
     });
   }
@@ -287,7 +305,8 @@ class Matcher {
       const bool swaps = op.definition != nullptr && op.definition->commutative && own.size() == 2;
       for (int order = 0; order < (swaps ? 2 : 1); ++order) {
         if (order == 1) std::swap(operands[0], operands[1]);
-        const bool fits = count_misfits(own, operands, false) == 0 && count_misfits(own, operands, true) == 0;
+        const bool fits =
+            count_misfits(own, operands, false) == 0 && count_misfits(own, operands, true) == 0;
         found |= fits && adopt(node, form);
         if (!fits) near.emplace_back(form, operands);
       }
@@ -306,20 +325,26 @@ class Matcher {
     for (const auto [input, operand] : std::views::zip(node.inputs, operands)) {
       if (agrees(input, operand)) continue;
       const auto& agreement = agreement_of(input, operand);
-      const auto count = product(after_[input].type.shape.value_or(Terms{})).as_integer().value_or(0);
+      const auto count =
+          product(after_[input].type.shape.value_or(Terms{})).as_integer().value_or(0);
       if (!agreement || (count > 1 && 2 * agreement->mismatches > count)) return;
-      reason = fmt::format("in its constant '{}', {}", io::printable(after_[input].name), agreement->example);
-      if (agreement->mismatches > 1) reason += fmt::format(", and {} more differ", agreement->mismatches - 1);
+      reason = fmt::format("in its constant '{}', {}", io::printable(after_[input].name),
+                           agreement->example);
+      if (agreement->mismatches > 1)
+        reason += fmt::format(", and {} more differ", agreement->mismatches - 1);
     }
     if (node.outputs.size() == 1 && !reason.empty())
-      doubts_.try_emplace(node.outputs[0], forms_.engine().class_of(form), reason);
+      doubts_.try_emplace(node.outputs[0], forms_.engine().class_of(form),
+                          Obstacle{.reason = reason}, true);
   }
 
   // The e-class of each of a form's results. Nothing if it lacks one that the node has.
-  [[nodiscard]] std::optional<std::vector<ClassId>> results_of(NodeId form, const Node& node) const {
+  [[nodiscard]] std::optional<std::vector<ClassId>> results_of(NodeId form,
+                                                               const Node& node) const {
     const ClassId whole = forms_.engine().class_of(form);
     const std::size_t count = forms_.fact(whole).parts.size();
-    if (count == 0) return node.outputs.size() == 1 ? std::optional(std::vector{whole}) : std::nullopt;
+    if (count == 0)
+      return node.outputs.size() == 1 ? std::optional(std::vector{whole}) : std::nullopt;
     if (count != node.outputs.size()) return std::nullopt;
     std::vector<ClassId> results;
     for (std::size_t i = 0; i < count; ++i) {
@@ -334,18 +359,20 @@ class Matcher {
     const auto results = results_of(form, node);
     if (!results) return false;
     if (!node.op.deterministic) {
-      const bool is_taken = std::ranges::any_of(node.outputs, [&](ValueId id) { return id != kAbsent && !is_open(id); });
+      const bool is_taken = std::ranges::any_of(
+          node.outputs, [&](ValueId id) { return id != kAbsent && !is_open(id); });
       if (is_taken || !paired_draws_.insert(form).second) return false;
       inquiry_.assume(fmt::format("each {} gives in both models what it would give in the first",
                                   io::printable(node.op.type)));
     } else if (node.op.definition == nullptr && bodies_of(node.op).empty()) {
-      inquiry_.assume(fmt::format("{} is a function of its attributes and operands", io::printable(node.op.type)));
+      inquiry_.assume(fmt::format("{} is a function of its attributes and operands",
+                                  io::printable(node.op.type)));
     }
     const std::string obstacle = bodies_of(node.op).empty() ? "" : prove_bodies(node, form);
     for (const auto [output, result] : std::views::zip(node.outputs, *results)) {
       if (output == kAbsent) continue;
       if (!obstacle.empty()) {
-        doubts_.try_emplace(output, result, obstacle);
+        doubts_.try_emplace(output, result, Obstacle{.reason = obstacle});
         continue;
       }
       if (!known_[output].is_known()) known_[output].form = form;
@@ -364,12 +391,16 @@ class Matcher {
     for (const ValueId id : std::span(node.inputs).last(node.op.captures)) {
       auto twin = std::ranges::find_if(captured, [&](ClassId each) { return agrees(id, each); });
       if (twin == captured.end())
-        twin = std::ranges::find_if(captured, [&](ClassId each) { return may_equal(id, each) && try_prover(id, each); });
+        twin = std::ranges::find_if(
+            captured, [&](ClassId each) { return may_equal(id, each) && try_prover(id, each); });
       if (twin == captured.end())
-        return fmt::format("its body reads '{}', and the first model's does not", io::printable(after_[id].name));
+        return fmt::format("its body reads '{}', and the first model's does not",
+                           io::printable(after_[id].name));
       captures.push_back(twin - captured.begin());
     }
-    if (!analysis_) analysis_.emplace(before_, body_.transform([](const Body& outer) { return outer.surroundings; }));
+    if (!analysis_)
+      analysis_.emplace(before_,
+                        body_.transform([](const Body& outer) { return outer.surroundings; }));
     std::vector<GraphProof>& proofs = bodies_[&node] = {};
     std::string obstacle;
     for (const tensor::Attribute& attribute : node.op.attributes) {
@@ -379,11 +410,15 @@ class Matcher {
         if (first->inputs.size() != second->inputs.size()) return "its body has other inputs";
         Graph assuming = *first;
         assuming.assumed = forms_.size_facts();
-        Body body{captures, analysis_->around(before_, own - before_.nodes.data(), *first), body_ ? body_->sizes : Substitution()};
+        Body body{captures, analysis_->around(before_, own - before_.nodes.data(), *first),
+                  body_ ? body_->sizes : Substitution()};
         body.sizes.add_all(sizes_);
-        GraphProof& proof = proofs.emplace_back(Matcher(assuming, *second, inquiry_, std::move(body)).run());
-        const std::string owner = fmt::format("{} of {}", io::printable(attribute.name), name_of(after_, node));
-        for (ChangedRegion& region : proof.regions) region.owners.insert(region.owners.begin(), owner);
+        GraphProof& proof =
+            proofs.emplace_back(Matcher(assuming, *second, inquiry_, std::move(body)).run());
+        const std::string owner =
+            fmt::format("{} of {}", io::printable(attribute.name), name_of(after_, node));
+        for (ChangedRegion& region : proof.regions)
+          region.owners.insert(region.owners.begin(), owner);
         if (obstacle.empty() && !proof.is_proved)
           obstacle = fmt::format("in its {}, {}", io::printable(attribute.name), proof.obstacle);
       }
@@ -397,7 +432,8 @@ class Matcher {
   [[nodiscard]] std::optional<bool> runs_agree(ValueId own, ValueId value) const {
     const auto first = inquiry_.first_run.find(before_[own].name);
     const auto second = inquiry_.second_run.find(after_[value].name);
-    if (body_ || first == inquiry_.first_run.end() || second == inquiry_.second_run.end()) return std::nullopt;
+    if (body_ || first == inquiry_.first_run.end() || second == inquiry_.second_run.end())
+      return std::nullopt;
     return first->second.matches(second->second);
   }
 
@@ -419,10 +455,12 @@ class Matcher {
     std::optional<ValueId> namesake;
     for (const ValueId own : own_values_) {
       const auto agree = runs_agree(own, value);
-      const bool is_namesake = !after_[value].name.empty() && before_[own].name == after_[value].name;
+      const bool is_namesake =
+          !after_[value].name.empty() && before_[own].name == after_[value].name;
       if ((!is_namesake && agree != true) || !may_equal(value, egraph().class_of(own))) continue;
       if (is_namesake) namesake = own;
-      if (agree != false) twins.insert(is_namesake ? twins.begin() : twins.end(), own);
+      if (agree != false || runs_have_parted_)
+        twins.insert(is_namesake ? twins.begin() : twins.end(), own);
     }
     std::vector<ClassId> tried;
     for (const ValueId twin : twins) {
@@ -430,18 +468,22 @@ class Matcher {
       if (tried.size() == kMostSuggestions || std::ranges::contains(tried, eclass)) continue;
       tried.push_back(eclass);
       if (try_prover(value, eclass)) return true;
-      const bool was_run = runs_agree(twin, value).has_value();
-      doubts_.try_emplace(value, eclass, last_failure_ + (was_run ? "; the runs agree on it" : ""));
+      if (runs_agree(twin, value) == true) last_failure_.reason += "; the runs agree on it";
+      doubts_.try_emplace(value, eclass, last_failure_);
     }
     if (namesake && twins.empty())
-      doubts_.try_emplace(value, egraph().class_of(*namesake), std::string(kRunsDiffer));
+      doubts_.try_emplace(value, egraph().class_of(*namesake),
+                          Obstacle{Verdict::refuted, "the runs differ on it"});
     return false;
   }
 
   bool try_prover(ValueId value, ClassId eclass) {
     Cut cut(known_, value);
-    last_failure_ = cut.is_handy() ? "the first model has nothing like it that is made from the same values"
-                                   : "no proved rule gives it, and it is too large for the prover, or not modelled";
+    last_failure_ = {
+        .reason =
+            cut.is_handy()
+                ? "the first model has nothing like it that is made from the same values"
+                : "no proved rule gives it, and it is too large for the prover, or not modelled"};
     int questions = 0;
     for (int growth = 0; cut.is_handy() && growth <= kMostGrowth; ++growth) {
       if (const auto question = cut.question(eclass, inquiry_.weigher)) {
@@ -449,12 +491,13 @@ class Matcher {
         Deadline::check();
         if (proof.verdict == Verdict::proved) {
           for (const std::string& assumption : proof.assumptions) inquiry_.assume(assumption);
-          for (const auto& [stored, agreement] : question->shared_weights) folded_[stored] = agreement;
+          for (const auto& [stored, agreement] : question->shared_weights)
+            folded_[stored] = agreement;
           proved_nodes_.insert_range(cut.nodes());
           settle(value, eclass, Ground::prover);
           return true;
         }
-        if (questions == 0 && !proof.reason.empty()) last_failure_ = proof.reason;
+        if (questions == 0 && !proof.reason.empty()) last_failure_ = {proof.verdict, proof.reason};
         if (++questions == kMostQuestionsOnOneValue) break;
       }
       if (!cut.grow()) break;
@@ -477,7 +520,8 @@ class Matcher {
   bool is_valid(const Node& node) {
     const ValueId result = node.outputs[0];
     if (result != kAbsent && known_[result].weight != nullptr)
-      return !is_integer(after_[result].type.element) || inquiry_.weigher.value(known_[result].weight);
+      return !is_integer(after_[result].type.element) ||
+             inquiry_.weigher.value(known_[result].weight);
     if (std::ranges::none_of(node.outputs, [&](ValueId id) { return is_open(id); }) ||
         proved_nodes_.contains(known_.producers[index_of(result)])) {
       return true;
@@ -485,24 +529,31 @@ class Matcher {
     if (node.op.definition == nullptr) return false;
     const tensor::Meaning meaning = tensor::meaning(node.op, after_.types_of(node.inputs));
     return meaning.element_conditions.empty() &&
-           std::ranges::all_of(meaning.conditions, [&](const tensor::Condition& condition) { return forms_.entails(condition.holds); });
+           std::ranges::all_of(meaning.conditions, [&](const tensor::Condition& condition) {
+             return forms_.entails(condition.holds);
+           });
   }
 
   std::string first_obstacle() {
     if (after_.outputs.size() != before_.outputs.size())
-      return fmt::format("there are {} outputs before and {} after", before_.outputs.size(), after_.outputs.size());
+      return fmt::format("there are {} outputs before and {} after", before_.outputs.size(),
+                         after_.outputs.size());
     for (const Node& node : after_.nodes) {
       for (const ValueId id : node.outputs) {
         if (id != kAbsent && known_[id].ground == Ground::assumed)
-          return fmt::format("{}: {}", name_of(after_, node), known_[id].reason);
+          return fmt::format("{}: {}", name_of(after_, node), known_[id].obstacle.reason);
       }
     }
     for (const tensor::Output& output : after_.outputs) {
       if (known_[output.value].ground == Ground::assumed)
-        return fmt::format("the output '{}': {}", io::printable(output.name), known_[output.value].reason);
+        return fmt::format("the output '{}': {}", io::printable(output.name),
+                           known_[output.value].obstacle.reason);
     }
-    const auto invalid = std::ranges::find_if_not(after_.nodes, [&](const Node& node) { return is_valid(node); });
-    return invalid == after_.nodes.end() ? "" : fmt::format("there is no proof that {} is valid", name_of(after_, *invalid));
+    const auto invalid =
+        std::ranges::find_if_not(after_.nodes, [&](const Node& node) { return is_valid(node); });
+    return invalid == after_.nodes.end()
+               ? ""
+               : fmt::format("there is no proof that {} is valid", name_of(after_, *invalid));
   }
 
   const Graph& before_;
@@ -516,7 +567,9 @@ class Matcher {
   Substitution sizes_;
   std::optional<rules::ValueAnalysis> analysis_;
   std::map<ValueId, Doubt> doubts_;
-  std::string last_failure_;
+  Obstacle last_failure_;
+  // After that, a difference in the runs says nothing of a later node.
+  bool runs_have_parted_ = false;
   std::map<std::pair<ValueId, ClassId>, std::optional<Agreement>> agreements_;
   std::map<ValueId, Agreement> folded_;
   std::set<std::uint32_t> proved_nodes_;

@@ -22,16 +22,36 @@ namespace {
 using tensor::Graph;
 using tensor::Model;
 
-// A pair up to this size goes to the prover whole, which also finds its least counterexample.
+// A pair up to this size can go to the prover whole, which also finds its least counterexample.
 constexpr std::int64_t kMostPairNodes = 60;
 constexpr std::int64_t kMostPairElements = 1 << 16;
-constexpr double kPairSeconds = 30;
+// A constant of more floats is a weight, which the prover is slow to compare.
+constexpr std::int64_t kMostPlainFloats = 4;
+constexpr double kFirstTrySeconds = 12;
 
 bool is_small(const Model& model) {
   const auto is_constant = [](const tensor::Node& node) { return node.op.is_opaque("Constant"); };
-  const auto is_large = [](const tensor::Value& value) { return value.data && value.data->count() > kMostPairElements; };
-  return count_nodes(model.graph) - std::ranges::count_if(model.graph.nodes, is_constant) <= kMostPairNodes &&
+  const auto is_large = [](const tensor::Value& value) {
+    return value.data && value.data->count() > kMostPairElements;
+  };
+  return count_nodes(model.graph) - std::ranges::count_if(model.graph.nodes, is_constant) <=
+             kMostPairNodes &&
          std::ranges::none_of(model.graph.values, is_large);
+}
+
+bool has_weights(const Model& model) {
+  return std::ranges::any_of(model.graph.values, [](const tensor::Value& value) {
+    return value.data && is_float(value.data->element()) &&
+           value.data->count() > kMostPlainFloats && !value.data->uniform_value();
+  });
+}
+
+// Of two verdicts that are not both decided, the one that says more.
+ModelProof more_telling(ModelProof whole, ModelProof in_parts) {
+  if (whole.verdict != Verdict::unknown) return whole;
+  const bool says_more = in_parts.verdict != Verdict::unknown || in_parts.regions.size() > 1 ||
+                         in_parts.unchanged_nodes > 0;
+  return says_more ? std::move(in_parts) : std::move(whole);
 }
 
 class ModelProver {
@@ -73,7 +93,8 @@ class ModelProver {
     if (!may_refute_ || Deadline::has_passed()) return false;
     const CheckResult check = check_numerically(before_, after_, options);
     if (check.status != CheckStatus::failed) return false;
-    Counterexample found{.obligation = "value", .reason = check.message,
+    Counterexample found{.obligation = "value",
+                         .reason = check.message,
                          .confirmation = "ONNX Runtime gives different results"};
     if (options.only_inputs) {
       found.inputs = options.hints.inputs;
@@ -140,17 +161,27 @@ class ModelProver {
     result_.constants = inquiry_.constants;
     if (result_.verdict == Verdict::refuted) return;
     result_.reason = std::move(proof.obstacle);
-    if (!proof.is_proved) return;
+    if (!proof.is_proved) {
+      const auto count = [&](Verdict verdict) {
+        return std::ranges::count(result_.regions, verdict, &ChangedRegion::verdict);
+      };
+      if (count(Verdict::refused) > 0 &&
+          count(Verdict::refused) + count(Verdict::proved) == std::ssize(result_.regions))
+        result_.verdict = Verdict::refused;
+      return;
+    }
     result_.verdict = Verdict::proved;
     const auto uses_rules = [](const ChangedRegion& region) { return !region.rules.empty(); };
     if (std::ranges::any_of(result_.regions, uses_rules)) {
       inquiry_.assume(std::string(kFloatsAreReal));
       inquiry_.assume(options_.fast_math ? std::string(kNothingIsInfinite)
-                                         : "what a rule needs to be finite is, unless the model tests it or makes an infinity on purpose");
+                                         : "what a rule needs to be finite is, unless the model "
+                                           "tests it or makes an infinity on purpose");
     }
     if (result_.constants.rounded > 0) {
-      inquiry_.assume(fmt::format("folded constants are equal within rounding: {} differ, by at most {:.1e} of their terms",
-                                  result_.constants.rounded, result_.constants.largest_difference));
+      inquiry_.assume(fmt::format(
+          "folded constants are equal within rounding: {} differ, by at most {:.1e} of their terms",
+          result_.constants.rounded, result_.constants.largest_difference));
     }
     result_.assumptions = std::move(inquiry_.assumptions);
   }
@@ -170,15 +201,31 @@ ModelProof prove_models(Model before, Model after, const ModelOptions& options) 
   const Deadline deadline(options.time_limit);
   pair_interfaces(before, after);
   if (!is_small(before) || !is_small(after))
-    return ModelProver(std::move(before), std::move(after), options, rules::Purpose::proving_over_reals).run();
-  ModelProof whole = [&] {
-    const Deadline share(std::min(kPairSeconds, options.time_limit.value_or(HUGE_VAL) / 2));
-    return ModelProof{prove_pair(before, after, options)};
-  }();
-  if (whole.verdict != Verdict::unknown) return whole;
-  ModelProof in_parts = ModelProver(std::move(before), std::move(after), options, rules::Purpose::proving).run();
-  const bool says_more = in_parts.verdict != Verdict::unknown || in_parts.regions.size() > 1 || in_parts.unchanged_nodes > 0;
-  return says_more ? in_parts : whole;
+    return ModelProver(std::move(before), std::move(after), options,
+                       rules::Purpose::proving_over_reals)
+        .run();
+  bool was_cut_short = false;
+  const auto whole = [&](std::optional<double> seconds) {
+    const Deadline share(seconds);
+    ModelProof proof{prove_pair(before, after, options)};
+    was_cut_short = Deadline::has_passed();
+    return proof;
+  };
+  const auto in_parts = [&] {
+    return ModelProver(before, after, options, rules::Purpose::proving).run();
+  };
+  if (has_weights(before) || has_weights(after)) {
+    ModelProof parts = in_parts();
+    if (parts.verdict == Verdict::proved || (parts.verdict == Verdict::refuted && options.locates))
+      return parts;
+    return more_telling(whole(parts.verdict == Verdict::unknown ? kFirstTrySeconds : 1),
+                        std::move(parts));
+  }
+  ModelProof first = whole(std::min(kFirstTrySeconds, options.time_limit.value_or(HUGE_VAL) / 2));
+  if (first.verdict != Verdict::unknown) return first;
+  ModelProof parts = in_parts();
+  if (was_cut_short && parts.verdict == Verdict::unknown) first = whole(std::nullopt);
+  return more_telling(std::move(first), std::move(parts));
 }
 
 }  // namespace onnxsat::verify

@@ -24,7 +24,8 @@ constexpr std::int64_t kRunLength = 16;
 
 Fingerprint fingerprint_of(const Tensor& data) {
   Fingerprint print;
-  for (const std::int64_t size : data.sizes()) print.shape_hash = print.shape_hash * 1000003 + size + 1;
+  for (const std::int64_t size : data.sizes())
+    print.shape_hash = print.shape_hash * 1000003 + size + 1;
   if (!is_plain(data.element())) return print;
   const std::int64_t skipped = data.count() / kMostCounted * kRunLength;
   std::mt19937_64 random(0);
@@ -34,7 +35,8 @@ Fingerprint fingerprint_of(const Tensor& data) {
                                            : std::clamp(given, -kLargestCounted, kLargestCounted);
     print.length += value * value;
     std::uint64_t signs = random();
-    for (double& projection : print.projections) projection += (signs >>= 1) % 2 == 0 ? value : -value;
+    for (double& projection : print.projections)
+      projection += (signs >>= 1) % 2 == 0 ? value : -value;
   }
   print.length = std::sqrt(print.length);
   return print;
@@ -53,6 +55,22 @@ tensor::Model exposed(tensor::Model model) {
     }
   }
   return model;
+}
+
+// By value: whether two runs may differ on it.
+std::vector<bool> random_values(const tensor::Graph& graph) {
+  std::vector<bool> random(graph.values.size());
+  for (const tensor::Node& node : graph.nodes) {
+    const auto is_random = [&](tensor::ValueId id) {
+      return id != tensor::kAbsent && random[index_of(id)];
+    };
+    const bool draws = !node.op.deterministic && (node.op.domain.empty() || node.op.captures > 0);
+    for (const tensor::ValueId id : node.outputs) {
+      if (id != tensor::kAbsent)
+        random[index_of(id)] = draws || std::ranges::any_of(node.inputs, is_random);
+    }
+  }
+  return random;
 }
 
 }  // namespace
@@ -80,9 +98,11 @@ Fingerprints take_fingerprints(const tensor::Model& model, const runtime::NamedT
     return bytes;
   };
   const std::string bytes = runtime::run_supervised(work, {}, Deadline::seconds_left()).answer;
+  const std::vector<bool> random = random_values(whole.graph);
   Fingerprints prints;
   if (bytes.size() != whole.graph.outputs.size() * sizeof(Fingerprint)) return prints;
   for (std::size_t i = 0; i < whole.graph.outputs.size(); ++i) {
+    if (random[index_of(whole.graph.outputs[i].value)]) continue;
     std::array<char, sizeof(Fingerprint)> own{};
     bytes.copy(own.data(), own.size(), i * own.size());
     prints[whole.graph.outputs[i].name] = std::bit_cast<Fingerprint>(own);

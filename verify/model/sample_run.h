@@ -24,7 +24,8 @@ struct Fingerprint {
 // By the name of a tensor of the main graph.
 using Fingerprints = std::unordered_map<std::string, Fingerprint>;
 
-// Empty if the model, in ONNX's spelling, does not run, or not before the deadline.
+// Without those that depend on random numbers. Empty if the model, in ONNX's spelling, does not
+// run, or not before the deadline.
 Fingerprints take_fingerprints(const tensor::Model& model, const runtime::NamedTensors& inputs);
 
 }  // namespace onnxsat::verify

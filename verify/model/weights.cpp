@@ -80,7 +80,8 @@ bool is_far_off(const Tensor& a, const Tensor& b) {
   return far > kSampled / 2;
 }
 
-Agreement compare_floats(const Tensor& expected, const Tensor& found, const Tensor& terms, double share) {
+Agreement compare_floats(const Tensor& expected, const Tensor& found, const Tensor& terms,
+                         double share) {
   const tensor::FloatFormat format = tensor::float_format(expected.element());
   const double least = share > 0 ? format.least_normal() * format.epsilon() : 0;
   const Numbers a(expected);
@@ -92,7 +93,8 @@ Agreement compare_floats(const Tensor& expected, const Tensor& found, const Tens
     const double difference = std::abs(a[i] - b[i]);
     const double scale = std::abs(magnitudes[i]);
     if (std::isfinite(difference) && std::isfinite(scale) && difference <= share * scale + least) {
-      result.largest_difference = std::max(result.largest_difference, std::min(difference / scale, share));
+      result.largest_difference =
+          std::max(result.largest_difference, std::min(difference / scale, share));
     } else if (result.mismatches++ == 0) {
       result.example = fmt::format("{} is {:.7g} and not {:.7g}",
                                    tensor::index_text(i, expected.sizes()), b[i], a[i]);
@@ -185,7 +187,8 @@ WeightPtr Weigher::magnitude(const WeightPtr& weight) {
     } else if (op.is("Div")) {
       result = applied("Abs", {applied("Div", {parts[0], weight->operands[1]}, like)}, like);
     } else if (is_linear) {
-      const WeightPtr same = std::make_shared<const Weight>(like.type, std::nullopt, op, parts, like.origin);
+      const WeightPtr same =
+          std::make_shared<const Weight>(like.type, std::nullopt, op, parts, like.origin);
       result = applied("Max", {applied("Abs", {same}, like), result}, like);
     }
   }

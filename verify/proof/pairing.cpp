@@ -69,13 +69,18 @@ void change_bodies(tensor::Op& op, const std::function<void(Graph&)>& change) {
 void rename_sizes_but(const Terms& kept, Graph& graph) {
   const auto renamed = [&](Term term) {
     Terms own = symbols_of(term);
-    std::erase_if(own, [&](Term symbol) { return !symbol.name().starts_with('?') || std::ranges::contains(kept, symbol); });
+    std::erase_if(own, [&](Term symbol) {
+      return !symbol.name().starts_with('?') || std::ranges::contains(kept, symbol);
+    });
     Terms others;
     for (const Term symbol : own)
-      others.push_back(tensor::dimension(symbol.name() + std::string(kSecondMark), symbol.bounds().least));
+      others.push_back(
+          tensor::dimension(symbol.name() + std::string(kSecondMark), symbol.bounds().least));
     return replace(term, own, others);
   };
-  const auto rename_all = [&](Terms& terms) { std::ranges::transform(terms, terms.begin(), renamed); };
+  const auto rename_all = [&](Terms& terms) {
+    std::ranges::transform(terms, terms.begin(), renamed);
+  };
   for (tensor::Node& node : graph.nodes) {
     for (tensor::Attribute& attribute : node.op.attributes) {
       if (auto* term = std::get_if<Term>(&attribute.value)) *term = renamed(*term);

@@ -10,7 +10,8 @@
 
 namespace onnxsat::verify {
 
-constexpr std::string_view kFloatsAreReal = "floats are real numbers, which neither round nor overflow";
+constexpr std::string_view kFloatsAreReal =
+    "floats are real numbers, which neither round nor overflow";
 constexpr std::string_view kNothingIsInfinite = "no value is NaN or infinite";
 
 // `rounding` is the largest share by which constants were let differ.

@@ -16,8 +16,8 @@ Term copied_or_given(const Source& node, const Shape& entries, std::size_t i) {
     require(i < before.size());
     return before[i];
   }
-  if (node.for_proof()) return ite(equal(entry, 0), i < before.size() ? before[i] : -1, entry);
   if (known.is_positive(entry)) return entry;
+  if (node.for_proof()) return ite(equal(entry, 0), i < before.size() ? before[i] : -1, entry);
   // A 0 is an error if there is nothing to copy, or if it leaves places for an empty operand.
   Shape with_copy = entries;
   if (i < before.size()) with_copy[i] = before[i];
@@ -56,9 +56,12 @@ Results reshape(Source& node) {
   if (inferred) {
     sizes[*inferred] = 1;
     require(!std::ranges::contains(sizes, Term(0)));
+    const bool may_vanish =
+        !std::ranges::all_of(sizes, [&](Term size) { return node.draft.known.is_positive(size); });
     for (const Term size : sizes) node.needs(at_most(1, size));
     const Term rest = quotient(node.shape(), sizes);
-    sizes[*inferred] = node.for_proof() ? ite(equal(product(sizes), 0), -1, rest) : rest;
+    sizes[*inferred] =
+        node.for_proof() && may_vanish ? ite(equal(product(sizes), 0), -1, rest) : rest;
   }
   const ValueId result = node.reshape(node.input(0), sizes);
   std::string& spelling = node.draft.graph.nodes.back().spelling;
