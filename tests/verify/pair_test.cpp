@@ -218,9 +218,9 @@ TEST(Pair, EmptyTensorsCountOnlyIfAsked) {
 }
 
 TEST(Pair, AnOperatorThatIsNotModelledIsNeverGuessed) {
-  const PairProof proof = prove_text("float[N] X", "T = Sign(X) Y = Sign(T)", "Y = Sign(X)");
+  const PairProof proof = prove_text("float[N] X", "T = Unique(X) Y = Unique(T)", "Y = Unique(X)");
   EXPECT_EQ(proof.verdict, Verdict::unknown);
-  EXPECT_THAT(proof.reason, HasSubstr("Sign"));
+  EXPECT_THAT(proof.reason, HasSubstr("Unique"));
 }
 
 TEST(Pair, RandomOperatorsAreNotFunctions) {
@@ -230,10 +230,10 @@ TEST(Pair, RandomOperatorsAreNotFunctions) {
 
 TEST(Pair, SurvivesAnIntegerDivisionByZero) {
   const std::string cast = " Y = Cast <to = 1> (T)";
-  for (const std::string start : {"S = Identity(A)", "S = Sign(A)"}) {
+  for (const std::string start : {"S = Identity(A)", "K = Shape(A) S, I = TopK(A, K)"}) {
     const PairProof proof =
         prove_text("int64[N] A, int64[N] D", start + " T = Identity(S)" + cast,
-                   start + " M = Mul(S, D) T = Div(M, D)" + cast, {.suggest = false});
+                   start + " Q = Div(S, D) Z = Sub(Q, Q) T = Add(S, Z)" + cast, {.suggest = false});
     EXPECT_EQ(proof.counterexample.value().obligation, "validity");
   }
 }
