@@ -28,6 +28,11 @@ struct Claim {
   std::vector<ValueId> finite;
   // The claim is about the reals alone: NaNs and infinities, also inner ones, do not count.
   bool fast_math = false;
+  // The rest is for a part of a model. Later nodes may make a number of a NaN or an infinity in its
+  // outputs, or show how they were rounded; and these inputs, by position, may hold either.
+  bool is_inner = false;
+  bool shows_rounding = false;
+  std::vector<std::size_t> wild_inputs;
 };
 
 }  // namespace onnxsat::tensor

@@ -414,7 +414,7 @@ tensor::Graph Draft::finish() && {
     const ValueId first = node->outputs.empty() ? kAbsent : node->outputs[0];
     const bool tracked = first != kAbsent && (about(first).elements || graph[first].data);
     // For a proof, a node that nothing reads still has to be valid.
-    const bool checks = shared.options.exact_empty && !tracked && node->op.definition != nullptr;
+    const bool checks = shared.options.exact_empty && !tracked && !node->op.is_opaque("Shape");
     if (!checks && std::ranges::none_of(node->outputs, is_needed)) {
       if (tracked && about(first).from_sizes) ++graph.absorbed_nodes;
       continue;

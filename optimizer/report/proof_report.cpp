@@ -94,7 +94,7 @@ std::string tally_of(const verify::ModelProof& proof) {
   std::string text = fmt::format("{} of {} nodes unchanged; {} of {} changed regions proved",
                                  proof.unchanged_nodes, proof.nodes, proved, proof.regions.size());
   if (proof.constants.count > 0)
-    text += fmt::format("; {} folded constants compared", proof.constants.count);
+    text += fmt::format("; folded constants: {}", proof.constants.count);
   return text;
 }
 

@@ -322,7 +322,7 @@ bool Attempt::matches() {
     preferring_ = true;
     if (!interpreter_.is_preferred(variant_)) return false;
     preferring_ = false;
-    return graph_.purpose() == Purpose::proving_over_reals || interpreter_.is_safe(variant_);
+    return graph_.purpose() == Purpose::proving || interpreter_.is_safe(variant_);
   } catch (const DoesNotApply&) {
     return false;
   }
@@ -376,7 +376,7 @@ std::optional<Replacement> Attempt::build() && {
   }
   if (may_show_wrapping(variant_, replacement.graph)) return std::nullopt;
   replacement.forgoes = forgoes_;
-  if (graph_.purpose() != Purpose::proving_over_reals &&
+  if (graph_.purpose() != Purpose::proving &&
       !rounds_alike(variant_, replacement.graph)) {
     const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);
     for (std::size_t i = 0; i < site_.size(); ++i) {

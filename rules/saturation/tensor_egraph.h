@@ -51,10 +51,8 @@ struct Fact {
 enum class Purpose : std::uint8_t {
   running,
   // To find among them the form that some tool chose. There is no target, so a rule builds what it
-  // would for any, and each small constant remembers how it was computed.
+  // would for any, however that rounds, and each small constant remembers how it was computed.
   proving,
-  // The same, also with the forms that round worse.
-  proving_over_reals,
 };
 
 struct Recipe {

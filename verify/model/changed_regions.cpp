@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "verify/proof/setting.h"
+#include "rules/language/claims.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -57,13 +57,13 @@ class RegionFinder {
     std::vector<const Node*> added;
     std::vector<const Node*> removed;
     for (const Node& node : after_.nodes) {
-      if (is_constant_after(result_of(node))) continue;
+      if (is_constant_after(first_result(node))) continue;
       ++result.nodes;
       if (!is_unchanged(node)) added.push_back(&node);
     }
     result.unchanged_nodes = result.nodes - static_cast<int>(added.size());
     for (const Node& node : before_.nodes) {
-      if (!is_constant_before(result_of(node)) &&
+      if (!is_constant_before(first_result(node)) &&
           !kept_.contains(forms_.engine().survivor(forms_.node_of(node))))
         removed.push_back(&node);
     }
@@ -79,30 +79,26 @@ class RegionFinder {
       members.resize(std::max(members.size(), position + 1));
       return members[position];
     };
-    for (const Node* node : added) members_at(key_after(result_of(*node))).second.push_back(node);
-    for (const Node* node : removed) members_at(key_before(result_of(*node))).first.push_back(node);
+    for (const Node* node : added) members_at(key_after(first_result(*node))).second.push_back(node);
+    for (const Node* node : removed) members_at(key_before(first_result(*node))).first.push_back(node);
     for (const auto& [first, second] : members) result.regions.push_back(describe(first, second));
     return result;
   }
 
  private:
-  static ValueId result_of(const Node& node) {
-    return *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kAbsent; });
-  }
-
   [[nodiscard]] bool is_constant_after(ValueId id) const { return known_[id].weight != nullptr; }
   [[nodiscard]] bool is_constant_before(ValueId id) const {
     return forms_.weight(egraph_.class_of(id)) != nullptr;
   }
 
   [[nodiscard]] bool is_unchanged(const Node& node) const {
-    const Counterpart& counterpart = known_[result_of(node)];
+    const Counterpart& counterpart = known_[first_result(node)];
     return counterpart.ground == Counterpart::Ground::form && egraph_.is_original(counterpart.form);
   }
 
   void note_what_stays() {
     for (const Node& node : after_.nodes) {
-      if (is_unchanged(node)) kept_.insert(forms_.engine().survivor(known_[result_of(node)].form));
+      if (is_unchanged(node)) kept_.insert(forms_.engine().survivor(known_[first_result(node)].form));
     }
     for (std::size_t id = 0; id < after_.values.size(); ++id) {
       if (const std::size_t key = key_after(ValueId(id)); key < forms_.engine().id_count())
@@ -120,7 +116,7 @@ class RegionFinder {
 
   void join(const Node& node, std::size_t (RegionFinder::*key)(ValueId) const,
             bool (RegionFinder::*is_constant)(ValueId) const) {
-    const std::size_t own = (this->*key)(result_of(node));
+    const std::size_t own = (this->*key)(first_result(node));
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || (this->*is_constant)(input) || borders_.contains((this->*key)(input)))
         continue;
@@ -135,12 +131,14 @@ class RegionFinder {
         part_of(after_, second, [&](ValueId id) { return is_constant_after(id); })};
     const auto note_rule = [&](NodeId form) {
       const rules::Application* maker = forms_.maker_of(form);
+      if (maker != nullptr && rules::assumes_nearness(*maker->rule))
+        known_.inquiry.assume("a rounded constant that a rule names is the exact one");
       if (maker != nullptr && !std::ranges::contains(region.rules, maker->rule->name))
         region.rules.push_back(maker->rule->name);
     };
     for (const Node* node : first) note_rule(forms_.node_of(*node));
     for (const Node* node : second) {
-      const Counterpart& counterpart = known_[result_of(*node)];
+      const Counterpart& counterpart = known_[first_result(*node)];
       if (counterpart.ground == Counterpart::Ground::form) note_rule(counterpart.form);
       region.needed_prover |= counterpart.ground == Counterpart::Ground::prover;
       if (counterpart.ground != Counterpart::Ground::assumed || !region.reason.empty()) continue;

@@ -73,11 +73,18 @@ rules::Saturator::Filter resembles(const Graph& wanted, const rules::TensorEGrap
 
 }  // namespace
 
+tensor::ValueId first_result(const tensor::Node& node) {
+  const auto found = std::ranges::find_if(node.outputs, [](tensor::ValueId id) { return id != tensor::kAbsent; });
+  if (found == node.outputs.end()) throw TooHard("a node has no result");
+  return *found;
+}
+
 Forms::Forms(const Graph& graph, const Graph& wanted,
              const std::optional<rules::Surroundings>& surroundings, Inquiry& inquiry)
     : inquiry_(inquiry),
+      is_body_(surroundings.has_value()),
       egraph_(graph, runtime::plan_folding(graph, INT32_MAX), egraph::Recording::kOff,
-              {.surroundings = surroundings, .purpose = inquiry.purpose}),
+              {.surroundings = surroundings, .purpose = rules::Purpose::proving}),
       rules_(proved_rules(wanted, inquiry.options)),
       saturator_(egraph_, rules_, &oracle_),
       node_limit_(kBaseNodeLimit +
@@ -169,6 +176,21 @@ bool Forms::is_usable(NodeId node) const {
   return egraph_.is_original(node) || !fact(first_class(node)).spoiled;
 }
 
+bool Forms::is_absent(ClassId operand) const {
+  return engine().node(founder(operand)).op == rules::TensorEGraph::kAbsent;
+}
+
+bool Forms::is_final(ClassId eclass) const {
+  const auto is_the_models = [&](NodeId reader) { return egraph_.is_original(reader); };
+  return !is_body_ && fact(eclass).is_output && std::ranges::none_of(engine().parents(eclass), is_the_models);
+}
+
+bool Forms::shows_rounding(ClassId eclass) const {
+  const rules::Fact& known = fact(eclass);
+  return !is_float(known.type.element) ||
+         (known.demand.has(rules::Demand::kBits) && known.contents.grain == rules::Grain::exact);
+}
+
 const rules::Application* Forms::maker_of(NodeId node) const {
   const auto found = makers_.find(node);
   return found != makers_.end() ? found->second : nullptr;
@@ -177,7 +199,7 @@ const rules::Application* Forms::maker_of(NodeId node) const {
 NodeId Forms::node_of(const tensor::Node& node) const {
   if (const auto found = own_nodes_.find(&node); found != own_nodes_.end()) return found->second;
   // It repeats an earlier node.
-  return engine().oldest_node(egraph_.class_of(node.outputs[0]));
+  return engine().oldest_node(egraph_.class_of(first_result(node)));
 }
 
 WeightPtr Forms::weight(ClassId eclass) {

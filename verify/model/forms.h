@@ -16,6 +16,9 @@ namespace onnxsat::verify {
 using egraph::ClassId;
 using egraph::NodeId;
 
+// The first of a node's results that is not left out.
+tensor::ValueId first_result(const tensor::Node& node);
+
 class Forms {
  public:
   // `wanted` only says which long respellings are worth adding. `graph` must outlive this.
@@ -27,6 +30,12 @@ class Forms {
   [[nodiscard]] const rules::Fact& fact(ClassId eclass) const { return egraph_.fact(eclass); }
   // False of a form that rests on a value being finite, where the model goes on to test that.
   [[nodiscard]] bool is_usable(NodeId node) const;
+  [[nodiscard]] bool is_absent(ClassId operand) const;
+  // Whether it is an output of the model that no node reads.
+  [[nodiscard]] bool is_final(ClassId eclass) const;
+  // Whether a step or a comparison could show that it was rounded otherwise. The result of a long
+  // sum has no last bit to keep, since its order is the runtime's choice.
+  [[nodiscard]] bool shows_rounding(ClassId eclass) const;
   // The application that made an e-node, or that showed a node of the model to be needless.
   [[nodiscard]] const rules::Application* maker_of(NodeId node) const;
   // The e-node of one of the graph's nodes.
@@ -44,6 +53,7 @@ class Forms {
   [[nodiscard]] std::vector<NodeId> shallowest_forms() const;
 
   Inquiry& inquiry_;
+  bool is_body_;
   GuardSolver oracle_{false};
   rules::TensorEGraph egraph_;
   std::vector<const rules::Rule*> rules_;

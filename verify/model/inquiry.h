@@ -16,7 +16,6 @@ struct Inquiry {
   const tensor::Model& before;
   const tensor::Model& after;
   const ModelOptions& options;
-  rules::Purpose purpose;
   Fingerprints first_run;
   Fingerprints second_run;
 

@@ -14,7 +14,7 @@
 #include "verify/proof/pairing.h"
 #include "verify/proof/used_assumptions.h"
 #include "verify/smt/deadline.h"
-#include "verify/smt/formula.h"
+#include "verify/smt/solver.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -56,11 +56,11 @@ ModelProof more_telling(ModelProof whole, ModelProof in_parts) {
 
 class ModelProver {
  public:
-  ModelProver(Model before, Model after, const ModelOptions& options, rules::Purpose purpose)
+  ModelProver(Model before, Model after, const ModelOptions& options)
       : before_(std::move(before)),
         after_(std::move(after)),
         options_(options),
-        inquiry_{before_, after_, options, purpose} {
+        inquiry_{before_, after_, options} {
     tensor::Claim given{before_.graph};
     for (const std::string& text : options.assumptions) add_assumption(given, text);
     assumed_ = given.assumptions;
@@ -69,6 +69,9 @@ class ModelProver {
   }
 
   ModelProof run() {
+    Terms in_scope = assumed_;
+    for (const Term size : input_symbols(before_.graph)) in_scope.push_back(at_most(options_.least_size, size));
+    if (solve(tensor::all_of(in_scope), Products::exact) == Answer::unsatisfiable) return {{{Verdict::vacuous}}};
     run_both();
     if (result_.verdict == Verdict::refuted && !options_.locates) return std::move(result_);
     match();
@@ -93,9 +96,10 @@ class ModelProver {
     if (!may_refute_ || Deadline::has_passed()) return false;
     const CheckResult check = check_numerically(before_, after_, options);
     if (check.status != CheckStatus::failed) return false;
-    Counterexample found{.obligation = "value",
-                         .reason = check.message,
-                         .confirmation = "ONNX Runtime gives different results"};
+    Counterexample found{.obligation = "value", .reason = check.message, .confirmation = "both were run in ONNX Runtime"};
+    constexpr std::string_view kGiven = "the given inputs";
+    if (const auto at = found.reason.find(kGiven); at != std::string::npos && options_.hints.inputs.empty())
+      found.reason.replace(at, kGiven.size(), "random inputs");
     if (options.only_inputs) {
       found.inputs = options.hints.inputs;
       for (const auto& [name, size] : typical_sizes(before_.graph, options.hints).sizes)
@@ -112,7 +116,7 @@ class ModelProver {
     typical_sizes(before_.graph, options_.hints);
     runtime::NamedTensors inputs;
     try {
-      inputs = typical_inputs(before_, options_.hints);
+      inputs = typical_inputs(before_, options_.hints, Deadline::seconds_left().transform([](double left) { return left / 2; }));
     } catch (const Error&) {
       // Then only names suggest what is equal.
       return;
@@ -161,7 +165,7 @@ class ModelProver {
     result_.constants = inquiry_.constants;
     if (result_.verdict == Verdict::refuted) return;
     result_.reason = std::move(proof.obstacle);
-    if (!proof.is_proved) {
+    if (!result_.reason.empty()) {
       const auto count = [&](Verdict verdict) {
         return std::ranges::count(result_.regions, verdict, &ChangedRegion::verdict);
       };
@@ -175,8 +179,7 @@ class ModelProver {
     if (std::ranges::any_of(result_.regions, uses_rules)) {
       inquiry_.assume(std::string(kFloatsAreReal));
       inquiry_.assume(options_.fast_math ? std::string(kNothingIsInfinite)
-                                         : "what a rule needs to be finite is, unless the model "
-                                           "tests it or makes an infinity on purpose");
+                                         : "rules are proved for finite values; a NaN or an infinity that comes in with the inputs may spread further");
     }
     if (result_.constants.rounded > 0) {
       inquiry_.assume(fmt::format(
@@ -201,8 +204,7 @@ ModelProof prove_models(Model before, Model after, const ModelOptions& options) 
   const Deadline deadline(options.time_limit);
   pair_interfaces(before, after);
   if (!is_small(before) || !is_small(after))
-    return ModelProver(std::move(before), std::move(after), options,
-                       rules::Purpose::proving_over_reals)
+    return ModelProver(std::move(before), std::move(after), options)
         .run();
   bool was_cut_short = false;
   const auto whole = [&](std::optional<double> seconds) {
@@ -212,14 +214,16 @@ ModelProof prove_models(Model before, Model after, const ModelOptions& options) 
     return proof;
   };
   const auto in_parts = [&] {
-    return ModelProver(before, after, options, rules::Purpose::proving).run();
+    return ModelProver(before, after, options).run();
   };
   if (has_weights(before) || has_weights(after)) {
     ModelProof parts = in_parts();
     if (parts.verdict == Verdict::proved || (parts.verdict == Verdict::refuted && options.locates))
       return parts;
-    return more_telling(whole(parts.verdict == Verdict::unknown ? kFirstTrySeconds : 1),
-                        std::move(parts));
+    if (parts.verdict == Verdict::unknown) return more_telling(whole(kFirstTrySeconds), std::move(parts));
+    // The prover may know smaller sizes and a guard, but cannot overrule a run.
+    ModelProof least = whole(1);
+    return least.verdict == Verdict::refuted ? least : parts;
   }
   ModelProof first = whole(std::min(kFirstTrySeconds, options.time_limit.value_or(HUGE_VAL) / 2));
   if (first.verdict != Verdict::unknown) return first;

@@ -11,6 +11,7 @@
 #include "tensor/float_format.h"
 #include "tensor/operator.h"
 #include "tensor/tabulate.h"
+#include "verify/algebra/polynomial.h"
 #include "verify/smt/deadline.h"
 
 namespace onnxsat::verify {
@@ -117,6 +118,11 @@ Agreement compare_others(const Tensor& expected, const Tensor& found) {
 
 }  // namespace
 
+const tensor::Model& plain_origin() {
+  static const tensor::Model kOrigin{.ir_version = 10, .opsets = {{"", 21}}};
+  return kOrigin;
+}
+
 WeightPtr stored_weight(Tensor data) {
   const tensor::TensorType type = data.type();
   return std::make_shared<const Weight>(type, std::move(data));
@@ -166,9 +172,9 @@ std::optional<Tensor> Weigher::value(const WeightPtr& weight) {
 WeightPtr Weigher::magnitude(const WeightPtr& weight) {
   if (!is_float(weight->type.element)) return weight;
   if (const WeightPtr& known = about(weight).magnitude) return known;
-  static const tensor::Model kPlain{.ir_version = 10, .opsets = {{"", 21}}};
+  
   Weight like{weight->type};
-  like.origin = weight->origin != nullptr ? weight->origin : &kPlain;
+  like.origin = weight->origin != nullptr ? weight->origin : &plain_origin();
   WeightPtr result = applied("Abs", {weight}, like);
   if (weight->op && weight->op->definition != nullptr && !weight->operands.empty() &&
       is_float(weight->operands[0]->type.element)) {
@@ -200,18 +206,20 @@ std::optional<Agreement> Weigher::compare(const WeightPtr& expected, const Weigh
   const auto a = value(expected);
   const auto b = value(found);
   if (!a || !b) return std::nullopt;
-  if (*a == *b) return Agreement();
+  std::unordered_map<const Weight*, double> shares;
+  double share = rounding_of(*expected, shares);
+  const bool is_rounded = share > 0;
+  if (*a == *b) return Agreement{.is_rounded = is_rounded};
   if (!is_float(a->element())) return compare_others(*a, *b);
   if (is_far_off(*a, *b)) return Agreement{a->count(), 0, "most of its elements differ"};
-  std::unordered_map<const Weight*, double> shares;
-  double share = std::max(rounding_of(*expected, shares), rounding_of(*found, shares));
-  // Normal form has computed some small constants already, and lost how.
-  if (a->count() == 1 && bits_of(a->element()) >= 32)
+  // Normal form has computed some scalars already, and lost how. A short one is no rounding.
+  if (a->count() == 1 && bits_of(a->element()) >= 32 && !Rational::of(tensor::to_double(a->at(0))))
     share = std::max(share, 2 * tensor::float_format(a->element()).epsilon());
-  Agreement plain = compare_floats(*a, *b, *a, share);
-  if (plain.holds() || share == 0) return plain;
-  const auto terms = value(magnitude(expected->op ? expected : found));
-  return terms ? compare_floats(*a, *b, *terms, share) : plain;
+  Agreement result = compare_floats(*a, *b, *a, share);
+  if (const auto terms = is_rounded && !result.holds() ? value(magnitude(expected)) : std::nullopt)
+    result = compare_floats(*a, *b, *terms, share);
+  result.is_rounded = is_rounded;
+  return result;
 }
 
 }  // namespace onnxsat::verify

@@ -24,6 +24,9 @@ struct Weight {
   const tensor::Model* origin = nullptr;
 };
 
+// Will do for any modelled operator.
+const tensor::Model& plain_origin();
+
 WeightPtr stored_weight(tensor::Tensor data);
 // Null unless the node is the same in every run, and none of its operands is null.
 WeightPtr computed_weight(const tensor::Op& op, std::vector<WeightPtr> operands,
@@ -36,6 +39,8 @@ struct Agreement {
   double largest_difference = 0;
   // The first mismatch: "[2, 0] is 0.5 and not 0.25".
   std::string example;
+  // Whether computing the expected constant rounds.
+  bool is_rounded = false;
 
   [[nodiscard]] bool holds() const { return mismatches == 0; }
 };
@@ -44,7 +49,8 @@ class Weigher {
  public:
   // Nothing if it cannot be computed.
   std::optional<tensor::Tensor> value(const WeightPtr& weight);
-  // Nothing if their types differ, or if either cannot be computed.
+  // Nothing if their types differ, or if either cannot be computed. Only `expected` says how
+  // far they may differ.
   std::optional<Agreement> compare(const WeightPtr& expected, const WeightPtr& found);
 
  private:

@@ -11,6 +11,7 @@
 #include "verify/numeric/footprint.h"
 #include "verify/numeric/runner.h"
 #include "verify/numeric/search.h"
+#include "verify/smt/deadline.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -129,7 +130,8 @@ InputHints applicable_hints(const tensor::Graph& graph, InputHints hints) {
   return hints;
 }
 
-runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints) {
+runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints, std::optional<double> seconds) {
+  const Deadline deadline(seconds);
   const Sizes typical = typical_sizes(model.graph, hints).sizes;
   const std::vector<Input> inputs = describe_inputs(model.graph, hints.inputs);
   runtime::NamedTensors tensors;
@@ -140,7 +142,7 @@ runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHint
     if (footprint.is_excessive(plan.sizes)) return false;
     try {
       tensors = draw_inputs(inputs, plan, 0);
-      if (overruns == kMostOverruns) return false;
+      if (overruns == kMostOverruns || Deadline::has_passed()) return false;
       const runtime::IsolatedResult run = runtime::run_supervised(
           [&](const runtime::Supervisor& supervisor) {
             Runner runner(model, supervisor);
@@ -149,7 +151,7 @@ runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHint
             runner.run(tensors, patience(model, tensors, is_given(inputs, plan)));
             return std::string();
           },
-          {});
+          {}, Deadline::seconds_left());
       if (run.overrun != runtime::Overrun::none) ++overruns;
       if (!run.crash.empty()) throw Error("", run.crash);
       return true;

@@ -59,8 +59,8 @@ std::optional<Shortfall> ElementProver::compare_layered(Term before, Term after,
                                                         const Terms& variables) {
   const Terms divisible = blockings_ < kMostBlockings ? variables : Terms{};
   try {
-    if (before.sort() == Sort::real) {
-      Unfolder padded(setting_.layers, context_, divisible, true);
+    if (before.sort() == Sort::real && setting_.wild_tensors().empty()) {
+ Unfolder padded(setting_.layers, context_, divisible, true);
       const Term difference = padded(before) - padded(after);
       if (is_total(difference) && is_identically_zero(difference)) return std::nullopt;
     }
@@ -113,7 +113,7 @@ std::optional<Shortfall> ElementProver::compare_terms(Term before, Term after) {
     after = without_tests(after);
   }
   if (before == after && reasoner_.proves_equal(real(0), real(0))) return std::nullopt;
-  if (has_test(before) || has_test(after)) {
+  if (has_test(before) || has_test(after) || !setting_.wild_tensors().empty()) {
     const bool agree = reasoner_.proves_alike(before, after) || agree_when_extended(before, after);
     return agree ? std::nullopt : std::optional(Shortfall::test);
   }
@@ -124,14 +124,14 @@ std::optional<Shortfall> ElementProver::compare_terms(Term before, Term after) {
   }
   if (setting_.claim.fast_math || met.empty()) return std::nullopt;
   const auto is_covered = [&](const DomainDemand& demand) {
-    return !demand.is_absorbed || is_met(demand);
+    return (!demand.is_absorbed && !setting_.claim.is_inner) || is_met(demand);
   };
   if (reasoner_.proves_alike(before, after)) return std::nullopt;
-  skipped_undefined = true;
+  skipped_undefined |= !setting_.claim.is_inner;
   // Where the element is finite, the demands that nothing absorbs are met.
   const std::size_t premises = reasoner_.premises.size();
   for (const DomainDemand& demand : met) {
-    if (!demand.is_absorbed && !traits(demand.subject).has_partial)
+    if (!demand.is_absorbed && !setting_.claim.is_inner && !traits(demand.subject).has_partial)
       reasoner_.premises.emplace_back(demand.variables, implies(demand.path, demand.holds));
   }
   const bool covered = std::ranges::all_of(met, is_covered);
@@ -176,14 +176,16 @@ bool ElementProver::is_met(const DomainDemand& demand) {
 
 // Where the first side tests an input, that may hold anything, and a NaN must stay one.
 bool ElementProver::agree_when_extended(Term before, Term after) {
-  const Terms wild = tested_tensors(before);
+  Terms wild = tested_tensors(before);
+  wild.append_range(setting_.wild_tensors());
+  const bool keeps_all = !wild.empty() || setting_.claim.is_inner;
   Extender extend(wild);
   const Extended a = extend(before);
   const Extended b = extend(after);
   const Term is_finite = a.is(Extended::kFinite);
   const Term keeps_kind =
-      wild.empty() ? implies(is_finite, b.is(Extended::kFinite)) : equal(a.kind, b.kind);
-  skipped_undefined |= wild.empty() && !is_finite.is_true();
+      keeps_all ? equal(a.kind, b.kind) : implies(is_finite, b.is(Extended::kFinite));
+  skipped_undefined |= !keeps_all && !is_finite.is_true();
   if (!reasoner_.proves(keeps_kind)) return false;
   if (before.sort() != Sort::real) return reasoner_.proves_equal(a.value, b.value);
   return reasoner_.proves_equal(ite(is_finite, a.value - b.value, real(0)), real(0));

@@ -16,17 +16,6 @@ using tensor::ValueId;
 // The types of the inputs that a value is computed from.
 using Origins = std::set<ElementType>;
 
-bool may_show_rounding(const Graph& graph) {
-  const auto holds_floats = [&](ValueId id) {
-    return id != kAbsent && is_float(graph[id].type.element);
-  };
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return std::ranges::any_of(node.inputs, holds_floats) &&
-           (traits_of(node.op).effect == tensor::Effect::steps ||
-            !std::ranges::all_of(node.outputs, holds_floats));
-  });
-}
-
 bool only_rounds(ElementType from, ElementType to, const Origins& origins) {
   if (!is_float(to) || fits_in(from, to)) return false;
   if (is_integer(from)) return origins.empty() && from != ElementType::uint64 && bits_of(to) >= 32;
@@ -56,6 +45,17 @@ bool make_casts_exact_in(Graph& graph) {
 }
 
 }  // namespace
+
+bool may_show_rounding(const Graph& graph) {
+  const auto holds_floats = [&](ValueId id) {
+    return id != kAbsent && is_float(graph[id].type.element);
+  };
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return std::ranges::any_of(node.inputs, holds_floats) &&
+           (traits_of(node.op).effect == tensor::Effect::steps ||
+            !std::ranges::all_of(node.outputs, holds_floats));
+  });
+}
 
 bool make_casts_exact(tensor::Claim& claim) {
   if (may_show_rounding(claim.before) || may_show_rounding(claim.after)) return false;

@@ -12,4 +12,7 @@ namespace onnxsat::verify {
 // such as Floor could show their rounding.
 bool make_casts_exact(tensor::Claim& claim);
 
+// Whether a step, a comparison or a Cast to an integer reads a float.
+bool may_show_rounding(const tensor::Graph& graph);
+
 }  // namespace onnxsat::verify

@@ -23,7 +23,7 @@ std::string_view wording_of(Shortfall shortfall) {
   constexpr std::array kWordings = {
       " has the same values", " is defined wherever it was",
       " keeps its value where a NaN or an infinity on the way gives a finite one",
-      " has the same values, whatever its tests for NaN or infinity find"};
+      " has the same values, also where a NaN or an infinity reaches it"};
   return kWordings.at(static_cast<std::size_t>(shortfall));
 }
 

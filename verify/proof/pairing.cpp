@@ -46,14 +46,16 @@ void pair_inputs(const Graph& before, Graph& after) {
   after.inputs = std::move(paired);
 }
 
+// By name, or else in order.
 void pair_outputs(const Graph& before, Graph& after) {
+  if (before.outputs.size() != after.outputs.size()) return;
   std::vector<tensor::Output> paired;
   for (const tensor::Output& output : before.outputs) {
     const auto twin = std::ranges::find(after.outputs, output.name, &tensor::Output::name);
-    if (twin == after.outputs.end()) return;
-    paired.push_back(*twin);
+    if (twin != after.outputs.end()) paired.push_back(*twin);
   }
   if (paired.size() == after.outputs.size()) after.outputs = std::move(paired);
+  for (std::size_t i = 0; i < after.outputs.size(); ++i) after.outputs[i].name = before.outputs[i].name;
 }
 
 constexpr std::string_view kSecondMark = "%second";

@@ -16,6 +16,7 @@
 #include "runtime/npz.h"
 #include "tensor/float_format.h"
 #include "verify/proof/counterexample.h"
+#include "verify/proof/exact_casts.h"
 #include "verify/proof/non_finite.h"
 #include "verify/proof/obligations.h"
 #include "verify/proof/used_assumptions.h"
@@ -30,7 +31,8 @@ struct Strategy {
   bool layered = false;
 };
 
-// Cheapest first. A counterexample is sought before the costly ones.
+enum Way : std::uint8_t { kPlainly, kSearching, kUnfolded, kUnfoldedAndSpelledOut, kSpelledOut, kNonlinear };
+// By Way, cheapest first. A counterexample is sought before the costly ones.
 constexpr std::array<Strategy, 6> kStrategies = {{
     {{.spell_out = false, .search_inside = false}, Products::linearized, 4},
     {{.spell_out = false, .search_inside = true}, Products::linearized, 4},
@@ -109,17 +111,11 @@ bool is_intricate(const tensor::Claim& claim) {
 
 // The share by which a claim's constants may differ. Nothing if a step could show the difference.
 std::optional<double> rounding_share(const tensor::Claim& claim) {
-  using tensor::Effect;
   std::optional<double> share;
   for (const tensor::Graph* graph : {&claim.before, &claim.after}) {
+    if (claim.shows_rounding || may_show_rounding(*graph)) return std::nullopt;
     for (const tensor::Node& node : graph->nodes) {
-      const auto is_float_value = [&](tensor::ValueId id) {
-        return id != tensor::kAbsent && is_float((*graph)[id].type.element);
-      };
-      if (std::ranges::none_of(node.inputs, is_float_value)) continue;
-      const Effect effect = traits_of(node.op).effect;
-      if (effect == Effect::steps || !std::ranges::all_of(node.outputs, is_float_value))
-        return std::nullopt;
+      if (node.op.definition == nullptr || !is_float((*graph)[node.outputs[0]].type.element)) continue;
       // An attribute is a float32 whatever the data's type. In half precision a unit is coarse.
       const double unit = tensor::float_format((*graph)[node.outputs[0]].type.element).epsilon();
       const double own = std::max(unit, kRoundingUnits * std::numeric_limits<float>::epsilon());
@@ -159,8 +155,8 @@ class ClaimProver {
         share_(options.as_model ? rounding_share(claim) : std::nullopt) {}
 
   Proof run() {
-    std::vector<std::size_t> order = {0, 1, 2, 3, 4, 5};
-    if (is_intricate(claim_)) order = {3, 2, 1, 4};
+    std::vector<Way> order = {kPlainly, kSearching, kUnfolded, kUnfoldedAndSpelledOut, kSpelledOut, kNonlinear};
+    if (is_intricate(claim_)) order = {kUnfoldedAndSpelledOut, kUnfolded, kSearching, kSpelledOut};
     if (options_.hint != nullptr && *options_.hint > 0 && *options_.hint != order[0] &&
         try_strategy(*options_.hint))
       return std::move(result_);
@@ -249,7 +245,7 @@ Proof prove(const tensor::Claim& claim, const ProveOptions& options) {
 }
 
 bool is_quickly_proved(const tensor::Claim& claim) {
-  return attempt(claim, kStrategies[kCheapStrategies - 1], {}).outcome == Attempt::Outcome::proved;
+  return attempt(claim, kStrategies[kSearching], {}).outcome == Attempt::Outcome::proved;
 }
 
 std::string describe(const Counterexample& counterexample,

@@ -172,6 +172,8 @@ std::vector<Universal> Setting::element_facts() const {
   std::vector<Universal> universals;
   for (const auto& [position, holds] : claim.facts) {
     const SymbolicTensor tensor = input(position);
+    // Terms hold the upper half of uint64 as negative numbers, so an order would mean another one.
+    if (tensor.element == tensor::ElementType::uint64) continue;
     Terms index;
     for (int axis = 0; axis < tensor.rank(); ++axis)
       index.push_back(tensor::dimension(fmt::format("%any{}", axis)));
@@ -294,6 +296,15 @@ Interpretation Setting::interpret(const Graph& graph, const OpaqueMeaning& opaqu
   for (const tensor::Output& output : graph.outputs)
     result.outputs.push_back(value_of(output.value));
   return result;
+}
+
+Terms Setting::wild_tensors() const {
+  Terms tensors;
+  for (const std::size_t position : claim.fast_math ? std::vector<std::size_t>() : claim.wild_inputs) {
+    const SymbolicTensor tensor = input(position);
+    tensors.append_range(traits(tensor(Terms(tensor.shape.size()))).tensors);
+  }
+  return tensors;
 }
 
 Terms Setting::symbols() const {

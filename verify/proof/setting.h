@@ -64,6 +64,8 @@ class Setting {
                                                       const tensor::Node& node) const;
   // The claim's facts about elements, and the ranges of integer inputs.
   [[nodiscard]] std::vector<Universal> element_facts() const;
+  // The claim's wild inputs, each as a read without an index.
+  [[nodiscard]] Terms wild_tensors() const;
   // The claim's symbols, and those of them that the substitution leaves, with any that it adds.
   [[nodiscard]] Terms symbols() const;
   [[nodiscard]] Terms free_symbols() const;

@@ -9,6 +9,12 @@
 
 namespace onnxsat::verify {
 
+std::string assumption_on_opaque(const tensor::Op& op) {
+  const std::string name = io::printable(op.type);
+  return op.deterministic ? name + " is a function of its attributes and operands"
+                          : fmt::format("each {} gives in the second model what its twin gives in the first", name);
+}
+
 std::vector<std::string> assumptions_used(const tensor::Claim& claim, bool skips_undefined,
                                           double rounding) {
   std::vector<std::string> used;
@@ -18,8 +24,7 @@ std::vector<std::string> assumptions_used(const tensor::Claim& claim, bool skips
   for (const tensor::Graph* graph : {&claim.before, &claim.after}) {
     for (const tensor::Node& node : graph->nodes) {
       if (node.op.definition == nullptr) {
-        note(fmt::format("{} is a function of its attributes and operands",
-                         io::printable(node.op.type)));
+        note(assumption_on_opaque(node.op));
         continue;
       }
       const tensor::ElementType element = (*graph)[node.outputs[0]].type.element;
