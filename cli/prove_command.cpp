@@ -9,8 +9,11 @@
 #include "frontend/model_file.h"
 #include "io/error.h"
 #include "io/file.h"
+#include "io/wording.h"
 #include "optimizer/report/proof_report.h"
+#include "runtime/isolation.h"
 #include "verify/proof/rule_proof.h"
+#include "verify/smt/deadline.h"
 
 namespace onnxsat::cli {
 namespace {
@@ -18,6 +21,8 @@ namespace {
 using verify::Verdict;
 
 constexpr double kDefaultProofSeconds = 300;
+// After the limit, for the proof to say where it stands.
+constexpr double kGraceSeconds = 3;
 
 class Prove : public Command {
  public:
@@ -37,24 +42,47 @@ class Prove : public Command {
     inputs_.declare(parser);
   }
 
+  // Z3 and ONNX Runtime do not look at a clock in every loop, so a child process does the work.
   ExitCode run(Console& console) override {
+    options_.least_size = allow_empty_ ? 0 : 1;
+    options_.time_limit = options_.time_limit.value_or(kDefaultProofSeconds);
     tensor::Model before = frontend::read_model(before_);
     tensor::Model after = frontend::read_model(after_);
-    std::vector<rules::Rule> rules;
-    for (const std::string& path : rule_files_) rules.append_range(rules::read_rules(path));
-    verify::require_proved(rules);
+    options_.hints = inputs_.hints(before.graph);
+    for (const std::string& path : rule_files_) rules_.append_range(rules::read_rules(path));
+    verify::require_proved(rules_);
+    options_.rules = rules_;
+    options_.locates = !report_.empty();
+    const auto work = [&](const runtime::Supervisor& supervisor) {
+      options_.progress = supervisor.tell;
+      Json answer;
+      try {
+        answer = decide(before, after);
+      } catch (const Error& error) {
+        answer = {{"place", io::printable(error.place())}, {"cause", error.cause()}};
+      }
+      return answer.dump(-1, ' ', false, Json::error_handler_t::replace);
+    };
+    std::string last_step;
+    const auto listen = [&](std::string_view line) { console.progress(last_step = line); };
+    const auto run = runtime::run_supervised(work, listen, *options_.time_limit + kGraceSeconds);
+    const Json answer =
+        run.crash.empty() ? Json::parse(run.answer) : answer_of(cut_short(run, last_step));
+    if (answer.contains("cause")) throw Error(answer["place"], answer["cause"]);
+    console.print(answer["text"].get<std::string>());
+    console.write_json(answer["result"]);
+    const std::string verdict = answer["result"]["verdict"];
+    if (verdict == "proved") return kDone;
+    return verdict == "unknown" ? kUndecided : kDifferent;
+  }
+
+ private:
+  [[nodiscard]] Json decide(const tensor::Model& before, const tensor::Model& after) const {
     std::string queries;
     verify::ModelOptions options = options_;
-    options.least_size = allow_empty_ ? 0 : 1;
-    options.hints = inputs_.hints(before.graph);
-    options.rules = rules;
-    options.time_limit = options.time_limit.value_or(kDefaultProofSeconds);
-    options.locates = !report_.empty();
-    options.progress = [&](const std::string& line) { console.progress(line); };
     if (!files_.smtlib.empty())
       options.smtlib = [&](const std::string& query) { queries += query; };
-    const verify::ModelProof proof =
-        verify::prove_models(std::move(before), std::move(after), options);
+    const verify::ModelProof proof = verify::prove_models(before, after, options);
     if (proof.verdict == Verdict::vacuous) {
       throw Error(before_, options.assumptions.empty()
                                ? "the model is not valid at any size"
@@ -63,21 +91,33 @@ class Prove : public Command {
     if (!files_.smtlib.empty()) io::write_file(files_.smtlib, queries);
     if (proof.counterexample && !files_.counterexample.empty())
       verify::write_counterexample(*proof.counterexample, files_.counterexample);
-    if (!report_.empty())
-      io::write_file(report_, optimizer::proof_report(proof, before_ + " → " + after_,
-                                                      verdict_text(proof, options)));
-    console.print(describe(proof, options));
-    console.write_json(to_json(proof));
-    if (proof.verdict == Verdict::proved) return kDone;
-    return proof.verdict == Verdict::unknown ? kUndecided : kDifferent;
+    return answer_of(proof);
   }
 
- private:
+  static verify::ModelProof cut_short(const runtime::IsolatedResult& run,
+                                      const std::string& last_step) {
+    verify::ModelProof proof;
+    proof.reason = run.overrun == runtime::Overrun::deadline
+                       ? std::string(verify::kOutOfTime)
+                       : fmt::format("the proof stopped ({})", io::printable(run.crash));
+    if (!last_step.empty()) proof.reason += " while " + last_step;
+    return proof;
+  }
+
+  // Also writes the report.
+  [[nodiscard]] Json answer_of(const verify::ModelProof& proof) const {
+    if (!report_.empty())
+      io::write_file(report_, optimizer::proof_report(proof, before_ + " → " + after_,
+                                                      verdict_text(proof, options_)));
+    return {{"text", describe(proof, options_)}, {"result", to_json(proof)}};
+  }
+
   std::string before_;
   std::string after_;
   verify::ModelOptions options_;
   bool allow_empty_ = false;
   std::vector<std::string> rule_files_;
+  std::vector<rules::Rule> rules_;
   std::string report_;
   ProofFiles files_;
   InputOptions inputs_;

@@ -152,7 +152,8 @@ class Importer {
     if (inputs.size() < 2 || inputs[0] == kAbsent || inputs[1] == kAbsent) return;
     const auto& filters = draft_.graph[inputs[1]].type.shape;
     auto& image = draft_.graph[inputs[0]].type.shape;
-    if (image || !filters || filters->size() < 3 || shared_.options.exact_empty) return;
+    if (image || !filters || filters->size() < 3 || shared_.options.learning() == Learning::nothing)
+      return;
     if (!std::ranges::contains(draft_.graph.inputs, inputs[0]))
       image = shared_.fresh_shape(filters->size());
   }
@@ -263,6 +264,7 @@ class Importer {
   void add_opaque(const Node& source, const Ids& inputs, const Translation& translation) {
     Node node = source;
     node.inputs = inputs;
+    if (shared_.options.exact_empty) drop_default_attributes(node.op, shared_.opset);
     Types types = inferred_types(source, inputs);
     if (auto shape = derive_shape(draft_, source.op, inputs); shape && !types.empty()) {
       types[0].shape = std::move(shape);

@@ -378,6 +378,20 @@ int newest_opset() {
   return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
 }
 
+void drop_default_attributes(Op& op, int opset) {
+  const OpSchema* schema = op.domain.empty() ? find_schema(op.type, opset) : nullptr;
+  if (schema == nullptr) return;
+  std::erase_if(op.attributes, [&](const tensor::Attribute& attribute) {
+    const auto known = schema->attributes().find(attribute.name);
+    if (known == schema->attributes().end()) return false;
+    const onnx::AttributeProto& fallback = known->second.default_value;
+    if (fallback.has_i()) return attribute.value == tensor::AttributeValue(Term(fallback.i()));
+    if (fallback.has_f())
+      return attribute.value == tensor::AttributeValue(tensor::real(fallback.f()));
+    return fallback.has_s() && attribute.value == tensor::AttributeValue(fallback.s());
+  });
+}
+
 int since_version(std::string_view type, int opset, std::string_view domain) {
   const OpSchema* schema = find_schema(type, opset, domain);
   return schema == nullptr || schema->deprecated() ? 0 : schema->since_version();

@@ -19,6 +19,9 @@ int since_version(std::string_view type, int opset, std::string_view domain = ""
 // Whether the standard operator, at that opset, takes a tensor of `element` as that input.
 bool accepts_element(std::string_view type, int opset, int input, tensor::ElementType element);
 
+// From a standard operator, so that two spellings of it compare equal.
+void drop_default_attributes(tensor::Op& op, int opset);
+
 struct Operand {
   // False for an optional input that is left out.
   bool present = true;

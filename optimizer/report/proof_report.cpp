@@ -106,7 +106,8 @@ std::string proof_report(const verify::ModelProof& proof, const std::string& tit
   page += "</pre></section>\n";
   if (proof.nodes == 0)
     return page +
-           "<p class=\"faint\">The models were decided whole, without regions.</p></body></html>\n";
+           "<p class=\"faint\">There are no regions to show: the models were taken whole, or time "
+           "ran out.</p></body></html>\n";
   page += fmt::format(
       "<section><h2>What changed</h2><p class=\"faint\">{}. Weights are left out.</p>\n",
       tally_of(proof));

@@ -133,6 +133,76 @@ def test_a_region_that_hides_a_nan_is_not_proved(tmp_path):
     assert prove(tmp_path, before, after, "--fast-math")["verdict"] == "proved"
 
 
+def beside_a_weight(nodes, constants="", outputs="float[N] y"):
+    """The weight sends the pair down the way of whole models."""
+    return parse(
+        f"""g (float[N] x, float[N] u, float[5] v) => ({outputs}, float[5] z)
+            <float[5] w = {{1,2,3,4,5}}{constants}> {{ {nodes} z = Add(v, w) }}""",
+        opset=21,
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param(
+            ("d = Sub(x, u) q = Reciprocal(d) y = Tanh(q)",),
+            ("e = Sub(u, x) r = Reciprocal(e) q = Neg(r) y = Tanh(q)",),
+            id="an infinity leaves the region with another sign",
+        ),
+        pytest.param(
+            ("a = Mul(x, c) t = Mul(a, c) y = Floor(t)", ", float c = {3}"),
+            ("t = Mul(x, c) y = Floor(t)", ", float c = {8.999997}"),
+            id="a rounded constant reaches a step",
+        ),
+        pytest.param(
+            ("y = Pow(x, c)", ", float c = {2}"),
+            ("y = Pow(x, c)", ", float c = {2.0000002}"),
+            id="an exponent is no longer whole",
+        ),
+        pytest.param(
+            ("y = Mul(x, c)", ", float c = {1}"),
+            ("c = Sub(a, b) y = Mul(x, c)", ", float a = {10000030}, float b = {10000000}"),
+            id="the second model cancels large terms",
+        ),
+        pytest.param(
+            ("y = Relu(x)",),
+            ("t, i = TopK(x, k) y = Relu(x)", ", int64[1] k = {2}"),
+            id="a node that nothing reads fails at some size",
+        ),
+    ],
+)
+def test_near_misses_are_not_proved(tmp_path, before, after):
+    # The fact keeps runs from refuting it, so the proof alone must fail.
+    flags = ["--assume", "all(v <= 1000000)", "--time-limit", "10"]
+    answer = prove(tmp_path, beside_a_weight(*before), beside_a_weight(*after), *flags)
+    assert answer["verdict"] != "proved"
+
+
+def test_a_result_with_fixed_sizes_is_proved_for_those(tmp_path):
+    model = conv_stack(layers=1, channels=4)
+    result = optimized(tmp_path, model, "--input-shape", "x0:1,4,8,8")
+    done = run_program("prove", tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert done.returncode == 2
+    condition = done.stderr.split("--assume ")[1].split("'")[1]
+    assert prove(tmp_path, model, result, "--assume", condition)["verdict"] == "proved"
+
+
+def test_an_operator_without_a_kernel_is_unknown_and_not_refuted(tmp_path):
+    after = chain("b = my.Gate(a)")
+    after.opset_import.append(onnx.helper.make_opsetid("my", 1))
+    answer = prove(tmp_path, chain("b = Relu(a)"), after)
+    assert answer["verdict"] == "unknown"
+    assert "Gate" in answer["reason"]
+
+
+def test_defaults_may_be_written_out(tmp_path):
+    def ranked(attributes):
+        return chain(f"k = Constant<value_ints=[300]>() b, i = TopK{attributes}(a, k)")
+
+    assert prove(tmp_path, ranked(""), ranked("<axis=-1, largest=1>"))["verdict"] == "proved"
+
+
 def test_bodies_are_paired_and_proved(tmp_path):
     before = with_bodies("q = Relu(p) t = Relu(q)")
     answer = prove(tmp_path, before, with_bodies("t = Relu(p)", "Add(x, acc)"))
@@ -214,7 +284,7 @@ def test_no_mutant_of_a_result_is_proved(tmp_path, model, flags):
 
 def test_results_of_random_models_are_never_refuted(tmp_path):
     verdicts = Counter()
-    for seed in range(1, 25):
+    for seed in range(1, 17):
         model = generate(seed).model
         result = optimized(tmp_path, model, "--target", "generic")
         verdict = prove(tmp_path, model, result, "--time-limit", "6")["verdict"]

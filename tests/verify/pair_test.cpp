@@ -47,7 +47,14 @@ using SoundPair = testing::TestWithParam<std::string>;
 using UnsoundPair = testing::TestWithParam<std::string>;
 
 TEST_P(SoundPair, IsProved) {
-  const PairProof proof = prove_stored("sound/" + GetParam(), {.suggest = false});
+  // These are sound over the reals, and hide a NaN.
+  const bool hides = GetParam() == "cancel_division" || GetParam() == "layernorm_shift" ||
+                     GetParam() == "softmax_of_two_as_sigmoid";
+  if (hides) {
+    EXPECT_EQ(to_string(prove_stored("sound/" + GetParam()).verdict), "refused");
+  }
+  const PairProof proof =
+      prove_stored("sound/" + GetParam(), {.suggest = false, .fast_math = hides});
   EXPECT_EQ(to_string(proof.verdict), "proved")
       << (proof.counterexample ? describe(*proof.counterexample, {}) : proof.reason);
 }

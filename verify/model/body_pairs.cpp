@@ -19,7 +19,8 @@ BodyProofs prove_bodies(Correspondence& known, const rules::ValueAnalysis& analy
   const auto captured = std::span(operands).last(op.captures);
   Enclosure enclosure;
   for (const tensor::ValueId id : std::span(node.inputs).last(node.op.captures)) {
-    auto twin = std::ranges::find_if(captured, [&](ClassId each) { return known.agrees(id, each, each); });
+    auto twin =
+        std::ranges::find_if(captured, [&](ClassId each) { return known.agrees(id, each, each); });
     if (twin == captured.end()) {
       twin = std::ranges::find_if(captured, [&](ClassId each) {
         return known.may_equal(id, each) && !prove_by_cuts(known, id, each);
@@ -36,13 +37,16 @@ BodyProofs prove_bodies(Correspondence& known, const rules::ValueAnalysis& analy
   BodyProofs result;
   for (const tensor::Attribute& attribute : node.op.attributes) {
     const tensor::Attribute other{attribute.name, *op.find(attribute.name)};
-    if (bodies_in(attribute).size() != bodies_in(other).size()) return {.obstacle = "it has other bodies"};
+    if (bodies_in(attribute).size() != bodies_in(other).size())
+      return {.obstacle = "it has other bodies"};
     for (const auto& [second, first] : std::views::zip(bodies_in(attribute), bodies_in(other))) {
-      if (first->inputs.size() != second->inputs.size()) return {.obstacle = "its body has other inputs"};
+      if (first->inputs.size() != second->inputs.size())
+        return {.obstacle = "its body has other inputs"};
       tensor::Graph within = *first;
       within.assumed = known.forms.size_facts();
       enclosure.surroundings = analysis.around(egraph.source(), position, *first);
-      GraphProof& proof = result.proofs.emplace_back(prove_graph(within, *second, known.inquiry, enclosure));
+      GraphProof& proof =
+          result.proofs.emplace_back(prove_graph(within, *second, known.inquiry, enclosure));
       const std::string name = io::printable(attribute.name);
       for (ChangedRegion& region : proof.regions)
         region.owners.insert(region.owners.begin(), name + " of " + name_of(known.graph, node));

@@ -79,8 +79,10 @@ class RegionFinder {
       members.resize(std::max(members.size(), position + 1));
       return members[position];
     };
-    for (const Node* node : added) members_at(key_after(first_result(*node))).second.push_back(node);
-    for (const Node* node : removed) members_at(key_before(first_result(*node))).first.push_back(node);
+    for (const Node* node : added)
+      members_at(key_after(first_result(*node))).second.push_back(node);
+    for (const Node* node : removed)
+      members_at(key_before(first_result(*node))).first.push_back(node);
     for (const auto& [first, second] : members) result.regions.push_back(describe(first, second));
     return result;
   }
@@ -98,7 +100,8 @@ class RegionFinder {
 
   void note_what_stays() {
     for (const Node& node : after_.nodes) {
-      if (is_unchanged(node)) kept_.insert(forms_.engine().survivor(known_[first_result(node)].form));
+      if (is_unchanged(node))
+        kept_.insert(forms_.engine().survivor(known_[first_result(node)].form));
     }
     for (std::size_t id = 0; id < after_.values.size(); ++id) {
       if (const std::size_t key = key_after(ValueId(id)); key < forms_.engine().id_count())

@@ -13,7 +13,8 @@ namespace {
 bool is_known_valid(const Correspondence& known, const tensor::Node& node) {
   const tensor::ValueId result = first_result(node);
   if (const WeightPtr& weight = known[result].weight) {
-    const bool may_fail = node.op.definition == nullptr || !is_float(weight->type.element) || node.inputs.size() > 1;
+    const bool may_fail =
+        node.op.definition == nullptr || !is_float(weight->type.element) || node.inputs.size() > 1;
     return !may_fail || known.inquiry.weigher.value(weight);
   }
   if (!known.is_open(result) || known.proved_nodes.contains(known.producers[index_of(result)]))
@@ -42,7 +43,8 @@ std::string first_obstacle(const Correspondence& known) {
   }
   for (const tensor::Output& output : after.outputs) {
     if (!is_assumed(output.value)) continue;
-    return fmt::format("the output '{}': {}", io::printable(output.name), known[output.value].obstacle.reason);
+    return fmt::format("the output '{}': {}", io::printable(output.name),
+                       known[output.value].obstacle.reason);
   }
   for (const tensor::Node& node : after.nodes) {
     if (!is_known_valid(known, node))

@@ -21,11 +21,13 @@ Cut::Cut(const Correspondence& known, ValueId value) : known_(known), value_(val
 void Cut::take(ValueId value) {
   const tensor::Node* node = known_.producer(value);
   if (node == nullptr || nodes_.size() == kMostCutNodes) {
-    suits_prover_ = false;
+    if (suits_prover()) unsuited_because_ = "its region has too many nodes for the prover";
     return;
   }
   if (!nodes_.insert(known_.producers[index_of(value)]).second) return;
-  suits_prover_ &= node->outputs.size() == 1 && bodies_of(node->op).empty() && node->op.deterministic;
+  if (node->outputs.size() != 1 || !bodies_of(node->op).empty() || !node->op.deterministic)
+    unsuited_because_ =
+        name_of(known_.graph, *node) + " is not modelled, and has no twin in the first model";
   for (const ValueId input : node->inputs) {
     if (input != kAbsent && !known_[input].is_known() && known_[input].weight == nullptr)
       take(input);
@@ -53,7 +55,7 @@ bool Cut::grow() {
   });
   if (computed.empty()) return false;
   take(std::ranges::max(computed, {}, [&](ValueId id) { return known_.producers[index_of(id)]; }));
-  return suits_prover_;
+  return suits_prover();
 }
 
 }  // namespace onnxsat::verify

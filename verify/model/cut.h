@@ -15,7 +15,8 @@ class Cut {
   Cut(const Correspondence& known, tensor::ValueId value);
 
   // Whether it has few enough nodes, and none with a body, several results or random ones.
-  [[nodiscard]] bool suits_prover() const { return suits_prover_; }
+  [[nodiscard]] bool suits_prover() const { return unsuited_because_.empty(); }
+  [[nodiscard]] const std::string& unsuited_because() const { return unsuited_because_; }
   // Takes in the node behind the latest value that it reads. False if there is none to take.
   bool grow();
 
@@ -31,7 +32,7 @@ class Cut {
   const Correspondence& known_;
   tensor::ValueId value_;
   std::set<std::uint32_t> nodes_;
-  bool suits_prover_ = true;
+  std::string unsuited_because_;
 };
 
 }  // namespace onnxsat::verify

@@ -1,6 +1,7 @@
 #include "verify/model/cut_proof.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "verify/model/question.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 using tensor::Graph;
 
-constexpr double kRegionSeconds = 20;
+constexpr double kRegionSeconds = 10;
 // How often a cut takes in one more node, and how many of those cuts go to the prover.
 constexpr int kMostGrowth = 12;
 constexpr int kMostQuestionsOnOneValue = 3;
@@ -38,7 +39,8 @@ Proof answer(const Question& question, Inquiry& inquiry) {
     if (earlier.finite == question.finite && is_same_claim(earlier.claim, question.claim))
       return earlier.proof;
   }
-  const Deadline deadline(kRegionSeconds);
+  const Deadline deadline(
+      std::min(kRegionSeconds, Deadline::seconds_left().value_or(HUGE_VAL) / 4));
   Proof proof = prove(question.claim, {.smtlib = inquiry.options.smtlib,
                                        .refute = false,
                                        .as_model = true,
@@ -49,11 +51,13 @@ Proof answer(const Question& question, Inquiry& inquiry) {
 
 }  // namespace
 
-std::optional<Obstacle> prove_by_cuts(Correspondence& known, tensor::ValueId value, ClassId eclass) {
+std::optional<Obstacle> prove_by_cuts(Correspondence& known, tensor::ValueId value,
+                                      ClassId eclass) {
   Cut cut(known, value);
   if (!cut.suits_prover())
-    return Obstacle{.reason = "no proved rule gives it, and it is too large for the prover, or not modelled"};
-  Obstacle obstacle{.reason = "the first model has nothing like it that is made from the same values"};
+    return Obstacle{.reason = "no proved rule gives it, and " + cut.unsuited_because()};
+  Obstacle obstacle{.reason =
+                        "the first model has nothing like it that is made from the same values"};
   int questions = 0;
   for (int growth = 0; growth <= kMostGrowth && questions < kMostQuestionsOnOneValue; ++growth) {
     if (growth > 0 && !cut.grow()) break;
@@ -63,12 +67,15 @@ std::optional<Obstacle> prove_by_cuts(Correspondence& known, tensor::ValueId val
     Deadline::check();
     if (proof.verdict == Verdict::proved) {
       for (const std::string& assumption : proof.assumptions) known.inquiry.assume(assumption);
-      for (const auto& [stored, agreement] : question->shared_weights) known.folded[stored] = agreement;
+      for (const auto& [stored, agreement] : question->shared_weights)
+        known.folded[stored] = agreement;
       known.proved_nodes.insert_range(cut.nodes());
       known.settle(value, eclass, Counterpart::Ground::prover);
       return std::nullopt;
     }
     if (questions++ == 0 && !proof.reason.empty()) obstacle = {proof.verdict, proof.reason};
+    // A larger cut is no easier.
+    if (proof.ran_out_of_time) break;
   }
   return obstacle;
 }

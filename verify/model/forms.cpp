@@ -74,7 +74,8 @@ rules::Saturator::Filter resembles(const Graph& wanted, const rules::TensorEGrap
 }  // namespace
 
 tensor::ValueId first_result(const tensor::Node& node) {
-  const auto found = std::ranges::find_if(node.outputs, [](tensor::ValueId id) { return id != tensor::kAbsent; });
+  const auto found =
+      std::ranges::find_if(node.outputs, [](tensor::ValueId id) { return id != tensor::kAbsent; });
   if (found == node.outputs.end()) throw TooHard("a node has no result");
   return *found;
 }
@@ -182,13 +183,15 @@ bool Forms::is_absent(ClassId operand) const {
 
 bool Forms::is_final(ClassId eclass) const {
   const auto is_the_models = [&](NodeId reader) { return egraph_.is_original(reader); };
-  return !is_body_ && fact(eclass).is_output && std::ranges::none_of(engine().parents(eclass), is_the_models);
+  return !is_body_ && fact(eclass).is_output &&
+         std::ranges::none_of(engine().parents(eclass), is_the_models);
 }
 
 bool Forms::shows_rounding(ClassId eclass) const {
   const rules::Fact& known = fact(eclass);
   return !is_float(known.type.element) ||
-         (known.demand.has(rules::Demand::kBits) && known.contents.grain == rules::Grain::exact);
+         (known.demand.has(rules::Demand::kBits | rules::Demand::kTies) &&
+          known.contents.grain < rules::Grain::noisy);
 }
 
 const rules::Application* Forms::maker_of(NodeId node) const {

@@ -36,7 +36,8 @@ constexpr int kMostSuggestionsInCut = 3;
 
 class Matcher {
  public:
-  Matcher(const Graph& before, Graph after, Inquiry& inquiry, const std::optional<Enclosure>& enclosure)
+  Matcher(const Graph& before, Graph after, Inquiry& inquiry,
+          const std::optional<Enclosure>& enclosure)
       : before_(before),
         inquiry_(inquiry),
         surroundings_(enclosure.transform([](const Enclosure& own) { return own.surroundings; })),
@@ -47,18 +48,30 @@ class Matcher {
     for (std::size_t i = 0; i < after_.inputs.size(); ++i)
       known_.settle(after_.inputs[i], egraph().class_of(before_.inputs[i]), Ground::given);
     for (std::size_t i = 0; enclosure && i < after_.captures.size(); ++i) {
-      known_.settle(after_.captures[i], egraph().class_of(before_.captures[enclosure->captures[i]]), Ground::given);
+      known_.settle(after_.captures[i], egraph().class_of(before_.captures[enclosure->captures[i]]),
+                    Ground::given);
     }
     for (const Node& node : before_.nodes) {
       for (const ValueId id : node.outputs) {
-        if (id != kAbsent && forms_.weight(egraph().class_of(id)) == nullptr) own_values_.push_back(id);
+        if (id != kAbsent && forms_.weight(egraph().class_of(id)) == nullptr)
+          own_values_.push_back(id);
       }
     }
   }
 
   GraphProof run() {
-    std::size_t from = 0;
-    while (const auto again = pass(from)) from = *again;
+    try {
+      std::size_t from = 0;
+      while (const auto again = pass(from)) from = *again;
+    } catch (const TooHard& limit) {
+      const auto stuck = std::ranges::find_if(after_.nodes, [&](const Node& node) {
+        return std::ranges::any_of(node.outputs, [&](ValueId id) {
+          return known_.is_open(id) || (id != kAbsent && known_[id].ground == Ground::assumed);
+        });
+      });
+      if (stuck == after_.nodes.end()) throw;
+      throw TooHard(fmt::format("{} is not proved: {}", name_of(after_, *stuck), limit.what()));
+    }
     for (const Agreement& agreement : known_.folded | std::views::values) {
       FoldedConstants& total = inquiry_.constants;
       ++total.count;
@@ -81,6 +94,8 @@ class Matcher {
     ClassId eclass;
     Obstacle obstacle;
     bool changes_values = false;
+    // Nothing later can make up for the difference.
+    bool is_beyond_doubt = false;
   };
 
   [[nodiscard]] const TensorEGraph& egraph() const { return forms_.egraph(); }
@@ -89,14 +104,19 @@ class Matcher {
   std::optional<std::size_t> pass(std::size_t from) {
     for (std::size_t position = from; position < after_.nodes.size(); ++position) {
       const Node& node = after_.nodes[position];
-      const auto open = std::ranges::find_if(node.outputs, [&](ValueId id) { return known_.is_open(id); });
+      const auto open =
+          std::ranges::find_if(node.outputs, [&](ValueId id) { return known_.is_open(id); });
       if (open == node.outputs.end()) continue;
       Deadline::check();
       inquiry_.tell(fmt::format("matching: node {} of {}", position + 1, after_.nodes.size()));
-      if (find_form(node) || prove_twins(node)) continue;
+      if (find_form(node)) continue;
+      if (suggestions_.contains(*open) && suggestions_.at(*open).is_beyond_doubt)
+        return assume(*open);
+      if (prove_twins(node)) continue;
       const Cut cut(known_, *open);
       const std::vector<ValueId> unproved = suggested_in(cut);
-      if (!unproved.empty() && (!cut.suits_prover() || std::ssize(unproved) >= kMostSuggestionsInCut))
+      if (!unproved.empty() &&
+          (!cut.suits_prover() || std::ssize(unproved) >= kMostSuggestionsInCut))
         return assume(unproved[0]);
     }
     for (const auto& [first, second] : std::views::zip(before_.outputs, after_.outputs)) {
@@ -108,7 +128,8 @@ class Matcher {
       if (!unproved.empty() && unproved[0] != second.value) return assume(unproved[0]);
       // Whatever else it was thought to be, it has to be this.
       Counterpart& output = known_[second.value];
-      output.obstacle = suggestions_.contains(second.value) ? suggestions_.at(second.value).obstacle : *obstacle;
+      output.obstacle =
+          suggestions_.contains(second.value) ? suggestions_.at(second.value).obstacle : *obstacle;
       output.ground = Ground::assumed;
       output.classes.insert(output.classes.begin(), wanted);
     }
@@ -131,21 +152,28 @@ class Matcher {
     known_[value].obstacle = suggestion.obstacle;
     runs_have_parted_ |= suggestion.changes_values;
     const std::size_t position = known_.producers[index_of(value)];
-    std::erase_if(suggestions_, [&](const auto& entry) { return known_.producers[index_of(entry.first)] > position; });
+    std::erase_if(suggestions_, [&](const auto& entry) {
+      return known_.producers[index_of(entry.first)] > position;
+    });
     return position + 1;
   }
 
   // Congruence
 
   [[nodiscard]] std::vector<NodeId> forms_to_try(const Node& node) const {
-    const auto known = std::ranges::find_if(node.inputs, [&](ValueId id) { return id != kAbsent && known_[id].is_known(); });
-    const egraph::Op code = node.op.definition != nullptr ? TensorEGraph::code_of(*node.op.definition)
-                                                          : TensorEGraph::kOpaque;
+    const auto known = std::ranges::find_if(
+        node.inputs, [&](ValueId id) { return id != kAbsent && known_[id].is_known(); });
+    const egraph::Op code = node.op.definition != nullptr
+                                ? TensorEGraph::code_of(*node.op.definition)
+                                : TensorEGraph::kOpaque;
     std::vector<NodeId> found;
     if (known == node.inputs.end()) found = forms_.engine().nodes_with(code);
-    for (const ClassId eclass : known != node.inputs.end() ? known_[*known].classes : std::vector<ClassId>())
+    for (const ClassId eclass :
+         known != node.inputs.end() ? known_[*known].classes : std::vector<ClassId>())
       found.append_range(forms_.engine().parents(eclass));
-    std::erase_if(found, [&](NodeId form) { return forms_.engine().node(form).op != code || !forms_.is_usable(form); });
+    std::erase_if(found, [&](NodeId form) {
+      return forms_.engine().node(form).op != code || !forms_.is_usable(form);
+    });
     std::ranges::sort(found);
     found.erase(std::ranges::unique(found).begin(), found.end());
     return found;
@@ -164,10 +192,12 @@ class Matcher {
       const tensor::Op& op = *egraph().op(form);
       Candidate candidate{form, forms_.engine().class_of(form), egraph().operands(form)};
       candidate.operands.resize(candidate.operands.size() - op.captures);
-      if (candidate.operands.size() + node.op.captures != node.inputs.size() || !known_.same_operator(node.op, op))
+      if (candidate.operands.size() + node.op.captures != node.inputs.size() ||
+          !known_.same_operator(node.op, op))
         continue;
       candidates.push_back(candidate);
-      if (op.definition == nullptr || !op.definition->commutative || candidate.operands.size() != 2) continue;
+      if (op.definition == nullptr || !op.definition->commutative || candidate.operands.size() != 2)
+        continue;
       std::ranges::reverse(candidate.operands);
       candidates.push_back(std::move(candidate));
     }
@@ -176,22 +206,26 @@ class Matcher {
 
   // Comparing the constants is dear, so they are asked about apart.
   bool operands_agree(const Node& node, const Candidate& candidate, bool constants) {
-    return std::ranges::all_of(std::views::zip(node.inputs, candidate.operands), [&](const auto& pair) {
-      const auto [input, operand] = pair;
-      const bool is_constant = input != kAbsent && known_[input].weight != nullptr;
-      return is_constant != constants || known_.agrees(input, operand, candidate.result);
-    });
+    return std::ranges::all_of(
+        std::views::zip(node.inputs, candidate.operands), [&](const auto& pair) {
+          const auto [input, operand] = pair;
+          const bool is_constant = input != kAbsent && known_[input].weight != nullptr;
+          return is_constant != constants || known_.agrees(input, operand, candidate.result);
+        });
   }
 
   // Indices and sizes are often spelled out anew, and an opaque node cannot be part of a cut.
   bool proves_operands(const Node& node, const Candidate& candidate) {
-    return std::ranges::all_of(std::views::zip(node.inputs, candidate.operands), [&](const auto& pair) {
-      const auto [input, operand] = pair;
-      if (known_.agrees(input, operand, candidate.result)) return true;
-      if (input == kAbsent || known_[input].weight != nullptr) return false;
-      const bool is_worth = node.op.definition == nullptr || !is_float(after_[input].type.element) || !reads_data(input);
-      return is_worth && known_.may_equal(input, operand) && !prove_by_cuts(known_, input, operand);
-    });
+    return std::ranges::all_of(
+        std::views::zip(node.inputs, candidate.operands), [&](const auto& pair) {
+          const auto [input, operand] = pair;
+          if (known_.agrees(input, operand, candidate.result)) return true;
+          if (input == kAbsent || known_[input].weight != nullptr) return false;
+          const bool is_worth = node.op.definition == nullptr ||
+                                !is_float(after_[input].type.element) || !reads_data(input);
+          return is_worth && known_.may_equal(input, operand) &&
+                 !prove_by_cuts(known_, input, operand);
+        });
   }
 
   // Whether the nodes since the last counterparts read more than sizes and constants.
@@ -214,34 +248,44 @@ class Matcher {
       }
     }
     return found || std::ranges::any_of(near, [&](const Candidate& candidate) {
-      if (proves_operands(node, candidate)) return adopt(node, candidate.form);
-      if (operands_agree(node, candidate, false)) suggest_but_for_constants(node, candidate);
-      return false;
-    });
+             if (proves_operands(node, candidate)) return adopt(node, candidate.form);
+             if (operands_agree(node, candidate, false)) suggest_but_for_constants(node, candidate);
+             return false;
+           });
   }
 
   // A form that differs only in a few numbers is what the node was meant to be.
   void suggest_but_for_constants(const Node& node, const Candidate& candidate) {
     std::string reason;
+    bool is_weight = false;
     for (const auto [input, operand] : std::views::zip(node.inputs, candidate.operands)) {
       if (known_.agrees(input, operand, candidate.result)) continue;
       const auto& agreement = known_.agreement_of(input, operand);
-      const auto count = product(after_[input].type.shape.value_or(Terms{})).as_integer().value_or(0);
+      const auto count =
+          product(after_[input].type.shape.value_or(Terms{})).as_integer().value_or(0);
       if (!agreement || (count > 1 && 2 * agreement->mismatches > count)) return;
+      is_weight |= count > 1 && !agreement->holds();
       const std::string name = io::printable(after_[input].name);
-      reason = agreement->holds() ? fmt::format("its constant '{}' is rounded, and a step or a comparison could show that", name)
-                                  : fmt::format("in its constant '{}', {}", name, agreement->example);
-      if (agreement->mismatches > 1) reason += fmt::format(", and {} more differ", agreement->mismatches - 1);
+      reason = agreement->holds()
+                   ? fmt::format(
+                         "its constant '{}' is rounded, and a step or a comparison could show that",
+                         name)
+                   : fmt::format("in its constant '{}', {}", name, agreement->example);
+      if (agreement->mismatches > 1)
+        reason += fmt::format(", and {} more differ", agreement->mismatches - 1);
     }
     if (node.outputs.size() == 1 && !reason.empty())
-      suggestions_.try_emplace(node.outputs[0], candidate.result, Obstacle{.reason = reason}, true);
+      suggestions_.try_emplace(node.outputs[0], candidate.result, Obstacle{.reason = reason}, true,
+                               is_weight);
   }
 
   // The e-class of each of a form's results. Nothing if it lacks one that the node has.
-  [[nodiscard]] std::optional<std::vector<ClassId>> results_of(NodeId form, const Node& node) const {
+  [[nodiscard]] std::optional<std::vector<ClassId>> results_of(NodeId form,
+                                                               const Node& node) const {
     const ClassId whole = forms_.engine().class_of(form);
     const std::size_t count = forms_.fact(whole).parts.size();
-    if (count == 0) return node.outputs.size() == 1 ? std::optional(std::vector{whole}) : std::nullopt;
+    if (count == 0)
+      return node.outputs.size() == 1 ? std::optional(std::vector{whole}) : std::nullopt;
     if (count != node.outputs.size()) return std::nullopt;
     std::vector<ClassId> results;
     for (std::size_t i = 0; i < count; ++i) {
@@ -256,7 +300,8 @@ class Matcher {
     const auto results = results_of(form, node);
     if (!results) return false;
     // Two draws are not one, so each of the first model's stands for at most one of the second's.
-    if (!node.op.deterministic && (!known_.is_open(first_result(node)) || paired_draws_.contains(form)))
+    if (!node.op.deterministic &&
+        (!known_.is_open(first_result(node)) || paired_draws_.contains(form)))
       return false;
     std::string obstacle;
     if (!bodies_of(node.op).empty()) {
@@ -302,10 +347,13 @@ class Matcher {
     std::optional<ValueId> namesake;
     for (const ValueId own : own_values_) {
       const auto agree = runs_agree(own, value);
-      const bool is_namesake = !after_[value].name.empty() && before_[own].name == after_[value].name;
-      if ((!is_namesake && agree != true) || !known_.may_equal(value, egraph().class_of(own))) continue;
+      const bool is_namesake =
+          !after_[value].name.empty() && before_[own].name == after_[value].name;
+      if ((!is_namesake && agree != true) || !known_.may_equal(value, egraph().class_of(own)))
+        continue;
       if (is_namesake) namesake = own;
-      if (agree != false || runs_have_parted_) twins.insert(is_namesake ? twins.begin() : twins.end(), own);
+      if (agree != false || runs_have_parted_)
+        twins.insert(is_namesake ? twins.begin() : twins.end(), own);
     }
     std::vector<ClassId> tried;
     for (const ValueId twin : twins) {
@@ -318,7 +366,8 @@ class Matcher {
       suggestions_.try_emplace(value, eclass, std::move(*obstacle));
     }
     if (namesake && twins.empty()) {
-      suggestions_.try_emplace(value, egraph().class_of(*namesake), Obstacle{Verdict::refuted, "the runs differ on it"}, true);
+      suggestions_.try_emplace(value, egraph().class_of(*namesake),
+                               Obstacle{Verdict::refuted, "the runs differ on it"}, true);
     }
     return false;
   }

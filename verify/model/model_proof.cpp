@@ -8,7 +8,9 @@
 #include "frontend/normalize.h"
 #include "io/error.h"
 #include "runtime/fold.h"
+#include "runtime/isolation.h"
 #include "verify/model/matcher.h"
+#include "verify/numeric/assumed_sizes.h"
 #include "verify/numeric/check.h"
 #include "verify/proof/assumption.h"
 #include "verify/proof/pairing.h"
@@ -46,6 +48,23 @@ bool has_weights(const Model& model) {
   });
 }
 
+// Whether ONNX Runtime cannot load `model`, for want of an operator that `other` does not use.
+bool uses_unknown_operators(const Model& model, const Model& other) {
+  const auto is_foreign = [&](const tensor::Node& node) {
+    const auto is_same = [&](const tensor::Node& own) { return own.op.type == node.op.type; };
+    return !node.op.domain.empty() && std::ranges::none_of(other.graph.nodes, is_same);
+  };
+  if (std::ranges::none_of(model.graph.nodes, is_foreign)) return false;
+  const auto load = [&](std::atomic<int>&) {
+    const runtime::Session session(model,
+                                   {.optimization = runtime::Optimization::none, .frugal = true});
+    return std::string();
+  };
+  const std::string failure = runtime::run_isolated(load).crash;
+  return failure.contains("is not a registered function/op") ||
+         failure.contains("Could not find an implementation");
+}
+
 // Of two verdicts that are not both decided, the one that says more.
 ModelProof more_telling(ModelProof whole, ModelProof in_parts) {
   if (whole.verdict != Verdict::unknown) return whole;
@@ -64,14 +83,16 @@ class ModelProver {
     tensor::Claim given{before_.graph};
     for (const std::string& text : options.assumptions) add_assumption(given, text);
     assumed_ = given.assumptions;
-    // A run cannot keep to a fact about elements.
-    may_refute_ = given.facts.empty();
+    // A run cannot keep to a fact about elements, and a missing kernel is no difference.
+    may_refute_ = given.facts.empty() && !uses_unknown_operators(after_, before_);
   }
 
   ModelProof run() {
     Terms in_scope = assumed_;
-    for (const Term size : input_symbols(before_.graph)) in_scope.push_back(at_most(options_.least_size, size));
-    if (solve(tensor::all_of(in_scope), Products::exact) == Answer::unsatisfiable) return {{{Verdict::vacuous}}};
+    for (const Term size : input_symbols(before_.graph))
+      in_scope.push_back(at_most(options_.least_size, size));
+    if (solve(tensor::all_of(in_scope), Products::exact) == Answer::unsatisfiable)
+      return {{{Verdict::vacuous}}};
     run_both();
     if (result_.verdict == Verdict::refuted && !options_.locates) return std::move(result_);
     match();
@@ -96,9 +117,12 @@ class ModelProver {
     if (!may_refute_ || Deadline::has_passed()) return false;
     const CheckResult check = check_numerically(before_, after_, options);
     if (check.status != CheckStatus::failed) return false;
-    Counterexample found{.obligation = "value", .reason = check.message, .confirmation = "both were run in ONNX Runtime"};
+    Counterexample found{.obligation = "value",
+                         .reason = check.message,
+                         .confirmation = "both were run in ONNX Runtime"};
     constexpr std::string_view kGiven = "the given inputs";
-    if (const auto at = found.reason.find(kGiven); at != std::string::npos && options_.hints.inputs.empty())
+    if (const auto at = found.reason.find(kGiven);
+        at != std::string::npos && options_.hints.inputs.empty())
       found.reason.replace(at, kGiven.size(), "random inputs");
     if (options.only_inputs) {
       found.inputs = options.hints.inputs;
@@ -113,10 +137,17 @@ class ModelProver {
 
   void run_both() {
     inquiry_.tell("running both models");
-    typical_sizes(before_.graph, options_.hints);
+    InputHints hints = options_.hints;
+    if (!assumed_.empty() && hints.inputs.empty()) {
+      auto sizes = typical_sizes(before_.graph, hints).sizes;
+      fit_sizes(assumed_, sizes);
+      for (const auto& [name, size] : sizes)
+        hints.dims[name.starts_with('?') ? name.substr(1) : name] = size;
+    }
     runtime::NamedTensors inputs;
     try {
-      inputs = typical_inputs(before_, options_.hints, Deadline::seconds_left().transform([](double left) { return left / 2; }));
+      inputs = typical_inputs(
+          before_, hints, Deadline::seconds_left().transform([](double left) { return left / 2; }));
     } catch (const Error&) {
       // Then only names suggest what is equal.
       return;
@@ -152,6 +183,9 @@ class ModelProver {
     rename_own_sizes(second);
     part_opaque_nodes(second, after_, before_);
     try {
+      // The rest is for the check, should a region stay open.
+      const Deadline share(
+          Deadline::seconds_left().transform([](double left) { return 0.8 * left; }));
       conclude(prove_graph(first, std::move(second), inquiry_));
     } catch (const TooHard& limit) {
       if (result_.verdict != Verdict::refuted) result_.reason = limit.what();
@@ -178,8 +212,10 @@ class ModelProver {
     const auto uses_rules = [](const ChangedRegion& region) { return !region.rules.empty(); };
     if (std::ranges::any_of(result_.regions, uses_rules)) {
       inquiry_.assume(std::string(kFloatsAreReal));
-      inquiry_.assume(options_.fast_math ? std::string(kNothingIsInfinite)
-                                         : "rules are proved for finite values; a NaN or an infinity that comes in with the inputs may spread further");
+      inquiry_.assume(options_.fast_math
+                          ? std::string(kNothingIsInfinite)
+                          : "rules are proved for finite values; a NaN or an infinity that comes "
+                            "in with the inputs may spread further");
     }
     if (result_.constants.rounded > 0) {
       inquiry_.assume(fmt::format(
@@ -202,25 +238,22 @@ class ModelProver {
 
 ModelProof prove_models(Model before, Model after, const ModelOptions& options) {
   const Deadline deadline(options.time_limit);
-  pair_interfaces(before, after);
+  pair_interfaces(before, after, options.assumptions);
+  // Throws for a wrong hint.
+  typical_sizes(before.graph, options.hints);
   if (!is_small(before) || !is_small(after))
-    return ModelProver(std::move(before), std::move(after), options)
-        .run();
-  bool was_cut_short = false;
+    return ModelProver(std::move(before), std::move(after), options).run();
   const auto whole = [&](std::optional<double> seconds) {
     const Deadline share(seconds);
-    ModelProof proof{prove_pair(before, after, options)};
-    was_cut_short = Deadline::has_passed();
-    return proof;
+    return ModelProof{prove_pair(before, after, options)};
   };
-  const auto in_parts = [&] {
-    return ModelProver(before, after, options).run();
-  };
+  const auto in_parts = [&] { return ModelProver(before, after, options).run(); };
   if (has_weights(before) || has_weights(after)) {
     ModelProof parts = in_parts();
     if (parts.verdict == Verdict::proved || (parts.verdict == Verdict::refuted && options.locates))
       return parts;
-    if (parts.verdict == Verdict::unknown) return more_telling(whole(kFirstTrySeconds), std::move(parts));
+    if (parts.verdict == Verdict::unknown)
+      return more_telling(whole(kFirstTrySeconds), std::move(parts));
     // The prover may know smaller sizes and a guard, but cannot overrule a run.
     ModelProof least = whole(1);
     return least.verdict == Verdict::refuted ? least : parts;
@@ -228,7 +261,7 @@ ModelProof prove_models(Model before, Model after, const ModelOptions& options) 
   ModelProof first = whole(std::min(kFirstTrySeconds, options.time_limit.value_or(HUGE_VAL) / 2));
   if (first.verdict != Verdict::unknown) return first;
   ModelProof parts = in_parts();
-  if (was_cut_short && parts.verdict == Verdict::unknown) first = whole(std::nullopt);
+  if (first.ran_out_of_time && parts.verdict == Verdict::unknown) first = whole(std::nullopt);
   return more_telling(std::move(first), std::move(parts));
 }
 

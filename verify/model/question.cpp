@@ -32,7 +32,8 @@ bool is_shown(const Tensor& data) {
 // Builds both sides in one graph.
 class QuestionMaker {
  public:
-  QuestionMaker(const Correspondence& known, ClassId goal) : known_(known), forms_(known.forms), weigher_(known.inquiry.weigher), goal_(goal) {
+  QuestionMaker(const Correspondence& known, ClassId goal)
+      : known_(known), forms_(known.forms), weigher_(known.inquiry.weigher), goal_(goal) {
     for (const Counterpart& counterpart : known.counterparts)
       shared_.insert_range(counterpart.classes);
   }
@@ -48,8 +49,7 @@ class QuestionMaker {
         std::ranges::find_if(classes, [&](ClassId each) { return leaves_.contains(each); });
     const rules::Fact& fact = forms_.fact(classes[0]);
     if (!fact.type.shape || !is_plain(fact.type.element)) return false;
-    copies_[id] =
-        seen != classes.end() ? leaves_.at(*seen) : add_input(fact.type, fact.contents);
+    copies_[id] = seen != classes.end() ? leaves_.at(*seen) : add_input(fact.type, fact.contents);
     for (const ClassId eclass : classes) leaves_.emplace(eclass, copies_[id]);
     return true;
   }
@@ -62,9 +62,9 @@ class QuestionMaker {
   }
 
   std::optional<Question> finish(ValueId value) {
- const ClassId eclass = goal_;
- int depth = 0;
- shared_.erase(eclass);
+    const ClassId eclass = goal_;
+    int depth = 0;
+    shared_.erase(eclass);
     while (depth < kDeepestForm && choice_for(eclass, depth).cost >= kUnsharedCost) ++depth;
     if (std::isinf(choice_for(eclass, depth).cost)) return std::nullopt;
     const ValueId first = build(eclass, depth);
@@ -110,7 +110,10 @@ class QuestionMaker {
   }
 
   ValueId add_weight(const Tensor& data) {
-    return is_shown(data) ? graph_.add_constant(data) : add_input(data.type(), {.may_be_nan = false, .may_be_infinite = false, .may_be_mask = false});
+    return is_shown(data)
+               ? graph_.add_constant(data)
+               : add_input(data.type(),
+                           {.may_be_nan = false, .may_be_infinite = false, .may_be_mask = false});
   }
 
   ValueId append(tensor::Node node, const tensor::TensorType& type) {
@@ -157,7 +160,6 @@ class QuestionMaker {
       const WeightPtr& stored = known_[id].weight;
       if (stored->type.element != wanted->type.element) continue;
       for (auto& move : moves_between(sizes_of(stored), sizes_of(wanted))) {
-        
         const WeightPtr moved =
             move ? computed_weight(*move, {stored}, wanted->type, plain_origin()) : stored;
         const auto agreement = moved != nullptr ? weigher_.compare(wanted, moved) : std::nullopt;
@@ -204,7 +206,8 @@ class QuestionMaker {
                                   [&](ClassId each) { return forms_.weight(each) == nullptr; });
     double cost = 1;
     for (const ClassId operand : operands) {
-      if (!std::isinf(cost) && !forms_.is_absent(operand)) cost += choice_for(operand, depth - 1).cost;
+      if (!std::isinf(cost) && !forms_.is_absent(operand))
+        cost += choice_for(operand, depth - 1).cost;
     }
     return cost;
   }
@@ -221,8 +224,7 @@ class QuestionMaker {
       return built_[eclass] = append(std::move(node), type);
     }
     const WeightPtr weight = forms_.weight(eclass);
-    if (weight == nullptr)
-      return built_[eclass] = add_input(type, forms_.fact(eclass).contents);
+    if (weight == nullptr) return built_[eclass] = add_input(type, forms_.fact(eclass).contents);
     const auto& relation = relation_of(eclass, weight);
     if (!relation) {
       const auto data = weigher_.value(weight);

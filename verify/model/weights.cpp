@@ -172,7 +172,7 @@ std::optional<Tensor> Weigher::value(const WeightPtr& weight) {
 WeightPtr Weigher::magnitude(const WeightPtr& weight) {
   if (!is_float(weight->type.element)) return weight;
   if (const WeightPtr& known = about(weight).magnitude) return known;
-  
+
   Weight like{weight->type};
   like.origin = weight->origin != nullptr ? weight->origin : &plain_origin();
   WeightPtr result = applied("Abs", {weight}, like);

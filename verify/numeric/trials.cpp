@@ -130,7 +130,8 @@ InputHints applicable_hints(const tensor::Graph& graph, InputHints hints) {
   return hints;
 }
 
-runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints, std::optional<double> seconds) {
+runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints,
+                                     std::optional<double> seconds) {
   const Deadline deadline(seconds);
   const Sizes typical = typical_sizes(model.graph, hints).sizes;
   const std::vector<Input> inputs = describe_inputs(model.graph, hints.inputs);

@@ -42,8 +42,9 @@ TypicalSizes typical_sizes(const tensor::Graph& graph, const InputHints& hints);
 InputHints applicable_hints(const tensor::Graph& graph, InputHints hints);
 
 // Inputs of typical size that the model, in ONNX's spelling, accepts: the given ones, and guesses
-// for the rest. For timing. Throws Error, saying what to pass, if it accepts none, or none within so many
-// seconds by the clock.
-runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints, std::optional<double> seconds = std::nullopt);
+// for the rest. For timing. Throws Error, saying what to pass, if it accepts none, or none within
+// so many seconds by the clock.
+runtime::NamedTensors typical_inputs(const tensor::Model& model, const InputHints& hints,
+                                     std::optional<double> seconds = std::nullopt);
 
 }  // namespace onnxsat::verify

@@ -90,6 +90,12 @@ bool is_repeatable(const tensor::Graph& graph) {
                              [](const tensor::Node& node) { return node.op.deterministic; });
 }
 
+bool has_opaque_nodes(const Claim& claim) {
+  const auto is_opaque = [](const tensor::Node& node) { return node.op.definition == nullptr; };
+  return std::ranges::any_of(claim.before.nodes, is_opaque) ||
+         std::ranges::any_of(claim.after.nodes, is_opaque);
+}
+
 class Search {
  public:
   Search(const Claim& claim, const ProveOptions& options) : setting_(claim, 0), options_(options) {}
@@ -193,7 +199,10 @@ class Search {
     Random random(0);
     for (int draw = 0; draw < kDraws; ++draw) {
       Deadline::check();
-      auto inputs = draw_inputs(instance, static_cast<DataStyle>(draw % kDataStyles), random);
+      const auto style = static_cast<DataStyle>(draw % kDataStyles);
+      // An unmodelled node may take a huge integer for a count.
+      if (style == DataStyle::wrapping && has_opaque_nodes(instance)) continue;
+      auto inputs = draw_inputs(instance, style, random);
       if (!inputs) return std::nullopt;
       if (auto difference = difference_on(instance, *inputs)) {
         return Finding{sizes, instance, std::move(*inputs), std::move(*difference)};

@@ -60,7 +60,7 @@ std::optional<Shortfall> ElementProver::compare_layered(Term before, Term after,
   const Terms divisible = blockings_ < kMostBlockings ? variables : Terms{};
   try {
     if (before.sort() == Sort::real && setting_.wild_tensors().empty()) {
- Unfolder padded(setting_.layers, context_, divisible, true);
+      Unfolder padded(setting_.layers, context_, divisible, true);
       const Term difference = padded(before) - padded(after);
       if (is_total(difference) && is_identically_zero(difference)) return std::nullopt;
     }

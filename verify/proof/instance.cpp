@@ -103,6 +103,8 @@ double draw_element(ElementType element, DataStyle style, const std::vector<doub
       // Never the least integer, whose quotient by -1 ends the process.
       if (whole && random() % 3 != 0) {
         const bool is_signed = convert(std::int64_t{-1}, element) == Scalar(std::int64_t{-1});
+        if (bits_of(element) <= 32 && random() % 3 == 0)
+          return std::ldexp(is_signed ? 0.5 : 1, bits_of(element)) - 1;
         return std::ldexp(is_signed ? 0.98 * (unit - 0.5) : 0.49 * (1 + unit), bits_of(element));
       }
       return static_cast<double>(random() % 3) - (whole ? 0 : 1);
@@ -208,6 +210,11 @@ class Interpreter {
   Run run_;
 };
 
+std::string number_text(Scalar number) {
+  const auto* whole = std::get_if<std::int64_t>(&number);
+  return whole != nullptr ? fmt::to_string(*whole) : fmt::format("{:.6g}", to_double(number));
+}
+
 std::optional<Disagreement> compare_values(const std::string& name, const Tensor& a,
                                            const Tensor& b, double tolerance, double floor,
                                            bool undefined) {
@@ -227,8 +234,8 @@ std::optional<Disagreement> compare_values(const std::string& name, const Tensor
     if (near || a.at(i) == b.at(i)) continue;
     return Disagreement{
         std::isfinite(y) || !std::isfinite(x) ? Obligation::value : Obligation::definedness,
-        fmt::format("{}{} is {:.6g} before and {:.6g} after", name,
-                    tensor::index_text(i, a.sizes()), x, y)};
+        fmt::format("{}{} is {} before and {} after", name, tensor::index_text(i, a.sizes()),
+                    number_text(a.at(i)), number_text(b.at(i)))};
   }
   return std::nullopt;
 }

@@ -40,7 +40,7 @@ class PairProver {
  public:
   PairProver(Model before, Model after, const PairOptions& options)
       : before_(std::move(before)), after_(std::move(after)), options_(options) {
-    pair_interfaces(before_, after_);
+    pair_interfaces(before_, after_, options.assumptions);
     symbols_ = input_symbols(before_.graph);
     // Only the inputs are read, whose sizes may be 0 there, so that nothing is simplified away.
     given_.before = before_.graph;

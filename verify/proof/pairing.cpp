@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_map>
 
 #include "frontend/normalize.h"
 #include "frontend/schema.h"
 #include "io/error.h"
 #include "io/wording.h"
 #include "tensor/bodies.h"
-#include "verify/smt/formula.h"
+#include "verify/proof/assumption.h"
+#include "verify/smt/solver.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -18,15 +21,53 @@ using tensor::Graph;
 using tensor::Model;
 using tensor::ValueId;
 
+// What the first model's sizes must be for the second to accept its inputs.
+class SizeDemands {
+ public:
+  bool note(const tensor::TensorType& first, const tensor::TensorType& second) {
+    if (first.element != second.element || first.other != second.other) return false;
+    if (!first.shape || !second.shape) return first.shape == second.shape;
+    if (first.shape->size() != second.shape->size()) return false;
+    for (const auto [own, other] : std::views::zip(*first.shape, *second.shape)) {
+      const Term wanted =
+          other.as_integer() ? other : meanings_.try_emplace(other, own).first->second;
+      if (equal(own, wanted).is_false()) return false;
+      if (own != wanted) add_once(conditions, equal(own, wanted));
+    }
+    return true;
+  }
+
+  Terms conditions;
+
+ private:
+  std::unordered_map<Term, Term> meanings_;
+};
+
+void require_assumed(const Terms& conditions, const Graph& before,
+                     std::span<const std::string> assumptions) {
+  if (conditions.empty()) return;
+  tensor::Claim given{before};
+  for (const std::string& text : assumptions) add_assumption(given, text);
+  const Term doubt = tensor::all_of(given.assumptions) && !tensor::all_of(conditions);
+  if (solve(doubt, Products::exact) == Answer::unsatisfiable) return;
+  throw Error(
+      "",
+      fmt::format(
+          "the second model takes only inputs with {0}; to prove it for those, pass --assume '{0}'",
+          io::printable(to_string(tensor::all_of(conditions)))));
+}
+
 // Gives `after` the inputs of `before`, in their order.
-void pair_inputs(const Graph& before, Graph& after) {
+void pair_inputs(const Graph& before, Graph& after, std::span<const std::string> assumptions) {
   for (const ValueId id : after.inputs) {
     const auto has_name = [&](ValueId other) { return before[other].name == after[id].name; };
-    if (std::ranges::any_of(before.inputs, has_name)) continue;
+    // A weight that is also listed as an input is a constant to whoever feeds the first model.
+    if (after[id].data || std::ranges::any_of(before.inputs, has_name)) continue;
     throw Error("", fmt::format("the second model has an input '{}' that the first lacks",
                                 io::printable(after[id].name)));
   }
   std::vector<ValueId> paired;
+  SizeDemands demands;
   for (const ValueId id : before.inputs) {
     const tensor::Value& input = before[id];
     const std::string name = io::printable(input.name);
@@ -34,7 +75,7 @@ void pair_inputs(const Graph& before, Graph& after) {
         after.inputs, [&](ValueId own) { return after[own].name == input.name; });
     paired.push_back(twin != after.inputs.end() ? *twin : after.add_value(input));
     const tensor::Value& own = after[paired.back()];
-    if (to_string(own.type) != to_string(input.type) || own.type.other != input.type.other) {
+    if (twin != after.inputs.end() && !demands.note(input.type, own.type)) {
       throw Error("", fmt::format("the input '{}' is {} in the first model and {} in the second",
                                   name, io::printable(to_string(input.type)),
                                   io::printable(to_string(own.type))));
@@ -43,6 +84,7 @@ void pair_inputs(const Graph& before, Graph& after) {
       throw Error("", fmt::format("the input '{}' has another default in the second model", name));
     after[paired.back()].type = input.type;
   }
+  require_assumed(demands.conditions, before, assumptions);
   after.inputs = std::move(paired);
 }
 
@@ -55,7 +97,8 @@ void pair_outputs(const Graph& before, Graph& after) {
     if (twin != after.outputs.end()) paired.push_back(*twin);
   }
   if (paired.size() == after.outputs.size()) after.outputs = std::move(paired);
-  for (std::size_t i = 0; i < after.outputs.size(); ++i) after.outputs[i].name = before.outputs[i].name;
+  for (std::size_t i = 0; i < after.outputs.size(); ++i)
+    after.outputs[i].name = before.outputs[i].name;
 }
 
 constexpr std::string_view kSecondMark = "%second";
@@ -97,10 +140,9 @@ void rename_sizes_but(const Terms& kept, Graph& graph) {
 
 }  // namespace
 
-void pair_interfaces(Model& before, Model& after) {
+void pair_interfaces(Model& before, Model& after, std::span<const std::string> assumptions) {
   frontend::settle_initializers(before, frontend::Initializers::automatic);
-  frontend::settle_initializers(after, frontend::Initializers::automatic);
-  pair_inputs(before.graph, after.graph);
+  pair_inputs(before.graph, after.graph, assumptions);
   pair_outputs(before.graph, after.graph);
 }
 

@@ -7,8 +7,10 @@
 namespace onnxsat::verify {
 
 // Gives `after`, as read, the inputs of `before` by name, and puts its outputs in the same order if
-// their names allow. Throws Error if the inputs do not pair up.
-void pair_interfaces(tensor::Model& before, tensor::Model& after);
+// their names allow. The second may name its dimensions otherwise, and may fix those that
+// `assumptions` fix. Throws Error if the inputs do not pair up.
+void pair_interfaces(tensor::Model& before, tensor::Model& after,
+                     std::span<const std::string> assumptions);
 
 tensor::Terms input_symbols(const tensor::Graph& graph);
 

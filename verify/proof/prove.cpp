@@ -31,7 +31,14 @@ struct Strategy {
   bool layered = false;
 };
 
-enum Way : std::uint8_t { kPlainly, kSearching, kUnfolded, kUnfoldedAndSpelledOut, kSpelledOut, kNonlinear };
+enum Way : std::uint8_t {
+  kPlainly,
+  kSearching,
+  kUnfolded,
+  kUnfoldedAndSpelledOut,
+  kSpelledOut,
+  kNonlinear
+};
 // By Way, cheapest first. A counterexample is sought before the costly ones.
 constexpr std::array<Strategy, 6> kStrategies = {{
     {{.spell_out = false, .search_inside = false}, Products::linearized, 4},
@@ -115,10 +122,12 @@ std::optional<double> rounding_share(const tensor::Claim& claim) {
   for (const tensor::Graph* graph : {&claim.before, &claim.after}) {
     if (claim.shows_rounding || may_show_rounding(*graph)) return std::nullopt;
     for (const tensor::Node& node : graph->nodes) {
-      if (node.op.definition == nullptr || !is_float((*graph)[node.outputs[0]].type.element)) continue;
-      // An attribute is a float32 whatever the data's type. In half precision a unit is coarse.
+      if (node.op.definition == nullptr || !is_float((*graph)[node.outputs[0]].type.element))
+        continue;
+      // In half precision a unit is coarse.
       const double unit = tensor::float_format((*graph)[node.outputs[0]].type.element).epsilon();
-      const double own = std::max(unit, kRoundingUnits * std::numeric_limits<float>::epsilon());
+      const double own = std::max(
+          unit, kRoundingUnits * std::min<double>(unit, std::numeric_limits<float>::epsilon()));
       share = std::min(own, share.value_or(own));
     }
   }
@@ -155,7 +164,8 @@ class ClaimProver {
         share_(options.as_model ? rounding_share(claim) : std::nullopt) {}
 
   Proof run() {
-    std::vector<Way> order = {kPlainly, kSearching, kUnfolded, kUnfoldedAndSpelledOut, kSpelledOut, kNonlinear};
+    std::vector<Way> order = {kPlainly,    kSearching, kUnfolded, kUnfoldedAndSpelledOut,
+                              kSpelledOut, kNonlinear};
     if (is_intricate(claim_)) order = {kUnfoldedAndSpelledOut, kUnfolded, kSearching, kSpelledOut};
     if (options_.hint != nullptr && *options_.hint > 0 && *options_.hint != order[0] &&
         try_strategy(*options_.hint))
@@ -166,8 +176,9 @@ class ClaimProver {
       if (i == 0) result_.reason = gap_;
       if (i + 1 == kCheapStrategies && refute(false)) return std::move(result_);
     }
-    if (Deadline::has_passed()) {
-      result_.reason += "; the time limit was reached";
+    result_.ran_out_of_time = Deadline::has_passed();
+    if (result_.ran_out_of_time) {
+      if (!result_.reason.ends_with(kOutOfTime)) result_.reason += fmt::format("; {}", kOutOfTime);
     } else if (options_.refute) {
       result_.reason += ", and no counterexample was found";
     }

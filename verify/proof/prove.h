@@ -44,6 +44,7 @@ struct Proof {
   std::optional<Counterexample> counterexample;
   // If it is proved: what this proof took for granted, beyond the claim's own assumptions.
   std::vector<std::string> assumptions;
+  bool ran_out_of_time = false;
 };
 
 struct ProveOptions {

@@ -300,7 +300,8 @@ Interpretation Setting::interpret(const Graph& graph, const OpaqueMeaning& opaqu
 
 Terms Setting::wild_tensors() const {
   Terms tensors;
-  for (const std::size_t position : claim.fast_math ? std::vector<std::size_t>() : claim.wild_inputs) {
+  for (const std::size_t position :
+       claim.fast_math ? std::vector<std::size_t>() : claim.wild_inputs) {
     const SymbolicTensor tensor = input(position);
     tensors.append_range(traits(tensor(Terms(tensor.shape.size()))).tensors);
   }

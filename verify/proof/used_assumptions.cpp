@@ -11,8 +11,10 @@ namespace onnxsat::verify {
 
 std::string assumption_on_opaque(const tensor::Op& op) {
   const std::string name = io::printable(op.type);
-  return op.deterministic ? name + " is a function of its attributes and operands"
-                          : fmt::format("each {} gives in the second model what its twin gives in the first", name);
+  return op.deterministic
+             ? name + " is a function of its attributes and operands"
+             : fmt::format("each {} gives in the second model what its twin gives in the first",
+                           name);
 }
 
 std::vector<std::string> assumptions_used(const tensor::Claim& claim, bool skips_undefined,

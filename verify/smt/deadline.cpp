@@ -30,7 +30,7 @@ std::optional<double> Deadline::seconds_left() {
 }
 
 void Deadline::check() {
-  if (has_passed()) throw TooHard("the time limit was reached");
+  if (has_passed()) throw TooHard(std::string(kOutOfTime));
 }
 
 }  // namespace onnxsat::verify

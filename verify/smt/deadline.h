@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <stdexcept>
+#include <string_view>
 
 namespace onnxsat::verify {
 
@@ -9,6 +10,8 @@ namespace onnxsat::verify {
 struct TooHard : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+constexpr std::string_view kOutOfTime = "the time limit was reached";
 
 // While it lives, this thread's proofs end after so many seconds, or at an earlier deadline.
 class Deadline {
