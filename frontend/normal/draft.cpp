@@ -413,8 +413,11 @@ tensor::Graph Draft::finish() && {
     };
     const ValueId first = node->outputs.empty() ? kAbsent : node->outputs[0];
     const bool tracked = first != kAbsent && (about(first).elements || graph[first].data);
-    // For a proof, a node that nothing reads still has to be valid.
-    const bool checks = shared.options.exact_empty && !tracked && !node->op.is_opaque("Shape");
+    // For a proof, a node that nothing reads still has to be valid. What a sequence needs stands in
+    // the nodes that its readers became.
+    const bool is_sequence = first != kAbsent && !graph[first].type.other.empty();
+    const bool checks =
+        shared.options.exact_empty && !tracked && !is_sequence && !node->op.is_opaque("Shape");
     if (!checks && std::ranges::none_of(node->outputs, is_needed)) {
       if (tracked && about(first).from_sizes) ++graph.absorbed_nodes;
       continue;

@@ -156,6 +156,11 @@ def beside_a_weight(nodes, constants="", outputs="float[N] y"):
             id="a rounded constant reaches a step",
         ),
         pytest.param(
+            ("a = Mul(x, c) t = Mul(a, c) y = Floor(t)", ", float c = {3}"),
+            ("s = Mul(x, c) i = Identity(s) y = Floor(i)", ", float c = {8.999997}"),
+            id="the step lies within the region",
+        ),
+        pytest.param(
             ("y = Pow(x, c)", ", float c = {2}"),
             ("y = Pow(x, c)", ", float c = {2.0000002}"),
             id="an exponent is no longer whole",

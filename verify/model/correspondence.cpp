@@ -102,10 +102,13 @@ const std::optional<Agreement>& Correspondence::agreement_of(ValueId id, ClassId
 }
 
 // What the model itself computes from constants, a runtime rounds just so.
+bool Correspondence::is_exact(const Agreement& agreement, ClassId eclass) const {
+  return agreement.largest_difference == 0 &&
+         (!agreement.is_rounded || forms.egraph().is_original(eclass));
+}
+
 bool Correspondence::accepts(const Agreement& agreement, ClassId eclass, ClassId reader) const {
-  const bool is_exact = agreement.largest_difference == 0 &&
-                        (!agreement.is_rounded || forms.egraph().is_original(eclass));
-  return agreement.holds() && (is_exact || !forms.shows_rounding(reader));
+  return agreement.holds() && (is_exact(agreement, eclass) || !forms.shows_rounding(reader));
 }
 
 bool Correspondence::agrees(ValueId id, ClassId eclass, ClassId reader) {

@@ -57,6 +57,7 @@ class Correspondence {
   bool agrees(tensor::ValueId id, ClassId eclass, ClassId reader);
   // Of a constant.
   const std::optional<Agreement>& agreement_of(tensor::ValueId id, ClassId eclass);
+  [[nodiscard]] bool is_exact(const Agreement& agreement, ClassId eclass) const;
   // Whether constants that agree so count as equal on the way to `reader`.
   [[nodiscard]] bool accepts(const Agreement& agreement, ClassId eclass, ClassId reader) const;
 

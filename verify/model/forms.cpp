@@ -191,7 +191,7 @@ bool Forms::shows_rounding(ClassId eclass) const {
   const rules::Fact& known = fact(eclass);
   return !is_float(known.type.element) ||
          (known.demand.has(rules::Demand::kBits | rules::Demand::kTies) &&
-          known.contents.grain < rules::Grain::noisy);
+          known.contents.grain == rules::Grain::exact);
 }
 
 const rules::Application* Forms::maker_of(NodeId node) const {

@@ -26,7 +26,7 @@ using tensor::Model;
 
 // A pair up to this size can go to the prover whole, which also finds its least counterexample.
 constexpr std::int64_t kMostPairNodes = 60;
-constexpr std::int64_t kMostPairElements = 1 << 16;
+constexpr std::int64_t kMostPairElements = 256;
 // A constant of more floats is a weight, which the prover is slow to compare.
 constexpr std::int64_t kMostPlainFloats = 4;
 constexpr double kFirstTrySeconds = 12;

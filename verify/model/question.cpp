@@ -7,6 +7,7 @@
 #include <map>
 
 #include "tensor/bodies.h"
+#include "verify/proof/exact_casts.h"
 
 namespace onnxsat::verify {
 namespace {
@@ -82,6 +83,7 @@ class QuestionMaker {
           !second_readers[index_of(input)].empty())
         return std::nullopt;
     }
+    if (is_rounded_ && may_show_rounding(claim.before)) return std::nullopt;
     claim.assumptions = size_facts();
     claim.fast_math = known_.inquiry.options.fast_math;
     claim.is_inner = !forms_.is_final(eclass);
@@ -233,6 +235,7 @@ class QuestionMaker {
     }
     if (weight->op || relation->move)
       question_.shared_weights.emplace_back(relation->stored, relation->agreement);
+    is_rounded_ |= !known_.is_exact(relation->agreement, eclass);
     const ValueId stored = copies_.at(relation->stored);
     return built_[eclass] = relation->move ? append({*relation->move, {stored}}, type) : stored;
   }
@@ -263,6 +266,8 @@ class QuestionMaker {
   Forms& forms_;
   Weigher& weigher_;
   ClassId goal_;
+  // Whether a constant stands for one that it only equals within rounding.
+  bool is_rounded_ = false;
   Graph graph_;
   Question question_;
   // From the second graph's values, and from the first's e-classes, to those of `graph_`.

@@ -142,7 +142,7 @@ class Interpreter {
 
   Run run() {
     for (const tensor::Node& node : graph_.nodes) {
-      if (node.op.definition == nullptr) return {Run::Status::unable};
+      if (node.op.definition == nullptr || Deadline::has_passed()) return {Run::Status::unable};
       step(node);
       if (run_.status == Run::Status::invalid) return run_;
     }
@@ -195,7 +195,7 @@ class Interpreter {
     values_[id] =
         Tensor::from_scalars(is_float(element) ? ElementType::float64 : element, *sizes, *elements);
     for (const Scalar value : *elements) {
-      if (std::isfinite(to_double(value)))
+      if (is_float(element) && std::isfinite(to_double(value)))
         run_.largest = std::max(run_.largest, std::abs(to_double(value)));
     }
     // The largest of nothing is minus infinity by definition, not by accident.
