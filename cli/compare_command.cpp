@@ -156,7 +156,7 @@ class Compare : public Command {
   void declare(Parser& parser) override {
     parser.argument("MODEL", path_, "The model: .onnx or .onnxtxt");
     parser.section("Orders");
-    parser.texts("--order", "GROUP,GROUP,...", named_, "Also run the passes in this order");
+    parser.texts("--order", "NAME,NAME,...", named_, "Also run these groups or rules in order");
     parser.text("--orders", "N|all", sample_,
                 "How many orders to draw (default 24, and fewer for a large model)");
     parser.count("--seed", 0, seed_, "For drawing them (default 0)");

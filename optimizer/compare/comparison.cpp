@@ -91,11 +91,12 @@ void check_comparable(const CompareOptions& wanted, const Options& options) {
     throw Error("--objective", "orders are compared by their modelled latency only");
   Order known;
   for (const rules::Rule* rule : options.rules) known.push_back(rule->group);
+  for (const rules::Rule* rule : options.rules) known.push_back(rule->name);
   for (const Order& order : wanted.named) {
     for (const std::string& name : order) {
       if (std::ranges::contains(known, name)) continue;
       const std::string hint = io::did_you_mean(name, known);
-      throw Error("--order", fmt::format("'{}' is not a group in use{}", io::printable(name),
+      throw Error("--order", fmt::format("'{}' is not a group or a rule in use{}", io::printable(name),
                                          hint.empty() ? "; 'onnxsat rules' lists them" : hint));
     }
   }
