@@ -1,2 +1,2 @@
 find_package(Threads REQUIRED)
-onnxsat_folder(discovery USES optimizer PRIVATE Threads::Threads)
+onnxsat_folder(discovery HOT USES optimizer PRIVATE Threads::Threads)

@@ -146,7 +146,10 @@ class Abstraction {
     Cell leaf{.element = survey_.graph[value].type.element,
               .constant = survey_.constant[index_of(value)]};
     const std::vector<std::int64_t> sizes = survey_.sizes(value).value();
-    for (const std::int64_t size : sizes) leaf.shape.push_back(fresh_size(size));
+    for (const auto [size, term] : std::views::zip(sizes, *survey_.graph[value].type.shape)) {
+      leaf.shape.push_back(fresh_size(size));
+      pattern_.unknowns.back().is_dynamic = size > 1 && !term.as_integer();
+    }
     if (const auto number = survey_.uniform(value))
       leaf.value = fresh(intended(*number), Role::setting);
     pattern_.cells.push_back(std::move(leaf));
@@ -217,9 +220,9 @@ class Abstraction {
     op.set("step", step == 1 ? Term(1) : settings("step", {step})[0]);
   }
 
-  // Attributes that are equal in the model share their symbols.
+  // Attributes of one operator that are equal in the model share their symbols.
   Terms settings(const std::string& attribute, const Terms& values) {
-    const auto [entry, is_new] = settings_.try_emplace(attribute + to_string(values));
+    const auto [entry, is_new] = settings_.try_emplace(type_ + attribute + to_string(values));
     for (std::size_t i = 0; is_new && i < values.size(); ++i) {
       entry->second.push_back(fresh(values[i], Role::setting, attribute));
       pattern_.unknowns.back().family = entry->second[0];
@@ -231,6 +234,8 @@ class Abstraction {
                                             const tensor::AttributeValue& value) {
     using enum tensor::AttributeKind;
     if (spec.kind <= element_type) return value;
+    // Hardly a model has others, and a rule is easier to read and to prove without.
+    if (spec.name == "dilations" && product(terms_of(value)) == 1) return value;
     Terms terms = terms_of(value);
     if (spec.kind == real) {
       const auto number = evaluate(terms.at(0)).transform(tensor::to_double);
@@ -248,6 +253,7 @@ class Abstraction {
   }
 
   Op abstract_op(Op op, const Shape& operand) {
+    type_ = op.type;
     if (op.is("Reshape")) {
       op.set("shape", regrouped(operand, op.terms("shape")));
     } else if (op.is("Slice")) {
@@ -313,6 +319,8 @@ class Abstraction {
   std::map<tensor::ValueId, std::size_t> cells_;
   std::map<std::string, Terms> settings_;
   Terms cuts_;
+  // Of the node at hand.
+  std::string type_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "discovery/discover.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -17,6 +18,7 @@
 #include "discovery/abstraction.h"
 #include "discovery/enumeration.h"
 #include "discovery/generalize.h"
+#include "discovery/shrink.h"
 #include "optimizer/judge.h"
 
 namespace onnxsat::discovery {
@@ -27,8 +29,11 @@ struct Tier {
   double work;
   // Regions are ranked by their cost over their nodes to this power.
   double thrift;
+  // The least share of the model's first cost that they take.
+  double share;
 };
-constexpr std::array<Tier, 3> kTiers = {{{300, 5e7, 3}, {24, 5e8, 0.5}, {3, 3e9, 0.1}}};
+constexpr std::array<Tier, 4> kTiers = {
+    {{300, 3e7, 12, 0}, {150, 1e8, 2, 0.001}, {32, 4e8, 0.5, 0.01}, {3, 1.5e9, 0.1, 0.1}}};
 
 // For one model, at an effort of 1.
 constexpr double kMostWork = 1.5e11;
@@ -57,6 +62,14 @@ void in_parallel(std::size_t count, int threads, const std::function<void(std::s
     others.push_back(std::async(std::launch::async, work));
   work();
   for (std::future<void>& other : others) other.get();
+}
+
+std::string reason_for_no_gain(const Generality& generality) {
+  std::vector<std::string> guards = generality.where;
+  guards.append_range(generality.safe);
+  if (!generality.filled.empty()) guards.emplace_back("sizes of at least 1");
+  if (guards.empty()) return "it gains nothing beside the other rules";
+  return fmt::format("it gains nothing under its guards: {}", fmt::join(guards, ", "));
 }
 
 }  // namespace
@@ -111,7 +124,10 @@ class Discovery::Study {
 
   [[nodiscard]] std::vector<const Region*> unsearched(std::size_t tier) {
     std::vector<const Region*> chosen;
-    for (const Region& region : regions_) chosen.push_back(&region);
+    for (const Region& region : regions_) {
+      if (region.total_cost >= kTiers.at(tier).share * outcome_.cost_before)
+        chosen.push_back(&region);
+    }
     std::ranges::stable_sort(chosen, std::greater{}, [&](const Region* region) {
       return region->total_cost / std::pow(region->nodes.size(), kTiers.at(tier).thrift);
     });
@@ -123,11 +139,11 @@ class Discovery::Study {
   }
 
   void search_regions(std::size_t tier) {
-    EnumerationOptions options{context_,
-                               static_cast<std::int64_t>(kTiers.at(tier).work * settings_.effort),
-                               settings_.seed, settings_.should_stop};
-    // Timing each form would take hours. The model as a whole is still judged by the timer.
-    options.context.timer = nullptr;
+    const EnumerationOptions options{
+        context_, job_->options.dialect,
+        static_cast<std::int64_t>(kTiers.at(tier).work * settings_.effort), settings_.seed,
+        settings_.should_stop};
+
     std::vector<const Region*> chosen = unsearched(tier);
     const double affordable =
         (kMostWork * settings_.effort - work_) / static_cast<double>(options.work);
@@ -141,6 +157,7 @@ class Discovery::Study {
                            chosen.size()));
       if (const auto pattern = abstract(*survey_, *chosen[i]))
         results[i] = enumerate(*pattern, options);
+      for (Rewrite& rewrite : results[i].rewrites) rewrite = shrink(rewrite, settings_.seed);
     });
     for (auto&& [region, result] : std::views::zip(chosen, results)) {
       Lead& lead = leads_[region->signature];
@@ -159,7 +176,7 @@ class Discovery::Study {
       Lead& lead = leads_[region.signature];
       if (lead.rewrites.empty()) continue;
       const double saving = lead.rewrites[0].saving * region.total_cost / region.cost;
-      const double worth = saving / static_cast<double>(region.nodes.size());
+      const double worth = saving / std::sqrt(lead.rewrites[0].first_new);
       if (!pays(saving) || worth <= best_worth) continue;
       best = &lead;
       best_worth = worth;
@@ -172,7 +189,7 @@ class Discovery::Study {
            generalized_ < kMostGeneralized * settings_.effort) {
       Lead* lead = best_lead();
       if (lead == nullptr) break;
-      const Rewrite rewrite = trimmed(lead->rewrites[0]);
+      const Rewrite rewrite = std::move(lead->rewrites[0]);
       lead->rewrites.erase(lead->rewrites.begin());
       const auto clauses = clauses_of(rewrite, as_searched(rewrite));
       if (clauses && tried_.insert(*clauses).second && adopt(rewrite)) return true;
@@ -208,8 +225,7 @@ class Discovery::Study {
     for (const Generality& proved : generalize(rewrite, between_proofs)) {
       const auto safe = make_safe(rewrite, proved, between_proofs);
       if (safe && keep_if_it_pays(rewrite, *safe)) return true;
-      reason = safe ? "with its guards and the other rules, it gains nothing"
-                    : "it is not accurate enough in floats";
+      reason = safe ? reason_for_no_gain(*safe) : "it is not accurate enough in floats";
     }
     return reject(reason);
   }

@@ -30,17 +30,19 @@ constexpr int kKindBits = 12;
 constexpr std::size_t kMostKinds = (1 << kKindBits) - 1;
 constexpr std::size_t kMostGoals = 200;
 constexpr std::int64_t kMostStoredElements = 12'000'000;
-// A form must save this share of the left side's cost, beyond what the last one found did.
+// A form must save this share of the left side's cost.
 constexpr double kLeastShareSaved = 0.01;
+// What one more operator must save, as a share of that.
+constexpr double kPenaltyOfLength = 0.5;
 
 // What each step counts as.
 constexpr std::int64_t kInstructionWork = 4;
-constexpr std::int64_t kFormWork = 30;
-constexpr std::int64_t kStoreWork = 400;
+constexpr std::int64_t kFormWork = 20;
+constexpr std::int64_t kStoreWork = 700;
 constexpr std::int64_t kTupleWork = 50;
 constexpr std::int64_t kOfferWork = 400;
 constexpr std::int64_t kMeaningWork = 8'000;
-constexpr std::int64_t kCompileStepWork = 50;
+constexpr std::int64_t kCompileStepWork = 35;
 constexpr std::int64_t kPriceWork = 30'000;
 
 struct OutOfWork {};
@@ -67,13 +69,21 @@ struct Form {
   Data data;
 };
 
+// What the inner loop needs of a form, side by side in memory.
+struct Entry {
+  double cost;
+  const double* elements;
+  const Form* form;
+};
+
 // The forms of one kind.
 struct Group {
   Kind kind;
   std::uint64_t number = 0;
   std::vector<std::int64_t> small_sizes;
   int first_level = 0;
-  std::array<std::vector<const Form*>, kLevels> by_level;
+  // The cheapest first, once the level is complete.
+  std::array<std::vector<Entry>, kLevels> by_level;
   // The least cost of each fingerprint.
   std::unordered_map<std::uint64_t, double> known;
 };
@@ -85,6 +95,8 @@ struct Goal {
   std::optional<Op> last;
   const Form* other = nullptr;
   bool is_other_first = false;
+  // Of `last` and `other`, once it is needed.
+  std::optional<double> cost;
 };
 
 class Enumeration {
@@ -93,6 +105,7 @@ class Enumeration {
       : pattern_(pattern),
         options_(options),
         model_(pattern.model_values()),
+        pricing_(pattern, options.context),
         vocabulary_(pattern) {}
 
   Enumerated run() {
@@ -101,9 +114,12 @@ class Enumeration {
         })) {
       sample_ = std::move(*sample);
       plant();
-      within(options_.work / 2, [&] {
-        for (level_ = Vocabulary::kOwn; level_ < kLevels; ++level_) combine();
-      });
+      // What folds is free, so long forms over weights are worth more than others.
+      const bool has_weights = std::ranges::count(pattern_.cells, true, &Cell::constant) > 1;
+      fill_bank(options_.work / (has_weights ? 4 : 2));
+      only_constants_ = true;
+      if (has_weights) fill_bank(options_.work * 3 / 5);
+      only_constants_ = false;
       within(options_.work, [&] { seek_goals(); });
     }
     std::ranges::reverse(result_.rewrites);
@@ -121,6 +137,17 @@ class Enumeration {
     } catch (const OutOfWork&) {
       return;
     }
+  }
+
+  // From the level at hand on.
+  void fill_bank(std::int64_t work) {
+    within(work, [&] {
+      for (; level_ < kLevels; ++level_) {
+        combine();
+        sort_level(level_);
+      }
+    });
+    sort_level(std::min(level_, kLevels - 1));
   }
 
   void spend(std::int64_t work) {
@@ -156,7 +183,13 @@ class Enumeration {
     stored_ += std::ssize(form.data);
     form.group = &group;
     group.first_level = std::min(group.first_level, level_);
-    group.by_level.at(level_).push_back(&forms_.emplace_back(std::move(form)));
+    const Form& stored = forms_.emplace_back(std::move(form));
+    group.by_level.at(level_).push_back({stored.cost, stored.data.data(), &stored});
+  }
+
+  void sort_level(int level) {
+    for (Group& group : groups_)
+      std::ranges::stable_sort(group.by_level.at(level), {}, &Entry::cost);
   }
 
   // Whether it is the first with that data, or clearly the cheapest.
@@ -176,7 +209,7 @@ class Enumeration {
       cells.push_back({{}, {}, operand.element, operand.shape, operand.constant, operand.value});
     }
     cells.push_back(std::move(node));
-    return price_cells(cells, std::array{operands.size()}, model_, options_.context);
+    return pricing_.of(cells, std::array{operands.size()});
   }
 
   // The pattern's own tensors and the scalars are the first forms.
@@ -210,7 +243,7 @@ class Enumeration {
       Form form{.scalar = scalar, .data = {tensor::to_double(sample_.values(scalar).value())}};
       if (is_news(scalars, form.data, 0)) store(std::move(form), scalars);
     }
-    own_cost_ = best_cost_ = cost_with(pattern_, pattern_.root);
+    own_cost_ = cost_with(pattern_, pattern_.root);
   }
 
   [[nodiscard]] const Cell& root() const { return pattern_.cells[pattern_.root]; }
@@ -220,7 +253,7 @@ class Enumeration {
     result_.work += 2 * kPriceWork;
     std::vector<std::size_t> results = kept_;
     results.push_back(result);
-    return price_cells(pattern.cells, results, model_, options_.context);
+    return pricing_.of(pattern.cells, results);
   }
 
   bool define(Instance& instance, Groups groups) {
@@ -251,7 +284,8 @@ class Enumeration {
     std::vector<Program::Operand> operands;
     for (const Group* group : groups) {
       const bool is_fixed = is_integer(group->kind.element);
-      operands.push_back({group->small_sizes, is_fixed ? &group->by_level[0][0]->data : nullptr});
+      operands.push_back(
+          {group->small_sizes, is_fixed ? &group->by_level[0][0].form->data : nullptr});
     }
     auto compiled = compiling([&](auto& steps) {
       return Program::compile(*instance.result, operands, sample_.values,
@@ -262,8 +296,10 @@ class Enumeration {
     return slot.get();
   }
 
-  static bool are_constant(Groups groups) {
-    return std::ranges::all_of(groups, [](const Group* group) { return group->kind.constant; });
+  // The optimizer stores no constant that only repeats another.
+  static bool is_constant(const Instance& instance, Groups groups) {
+    return !instance.offer.op->is("Expand") &&
+           std::ranges::all_of(groups, [](const Group* group) { return group->kind.constant; });
   }
 
   double price(Instance& instance, Groups groups) {
@@ -272,7 +308,7 @@ class Enumeration {
     for (const Group* group : groups)
       operands.push_back({{}, {}, group->kind.element, group->kind.shape, group->kind.constant});
     const tensor::SymbolicTensor& result = *instance.result;
-    instance.price = are_constant(groups)
+    instance.price = is_constant(instance, groups)
                          ? 0
                          : price_of(*instance.offer.op, operands, result.element, result.shape);
     return *instance.price;
@@ -297,7 +333,9 @@ class Enumeration {
   // Tries every operator on every tuple of forms, where their weights add up to the level.
   void combine() {
     std::vector<Group*> all;
-    for (Group& group : groups_) all.push_back(&group);
+    for (Group& group : groups_) {
+      if (!group.known.empty() && (group.kind.constant || !only_constants_)) all.push_back(&group);
+    }
     std::ranges::stable_sort(all, {}, &Group::first_level);
     std::vector<Group*> chosen;
     combine_groups({all}, chosen, 0);
@@ -341,7 +379,7 @@ class Enumeration {
     };
     if (left < least_weight || instance.is_invalid || (offer.count != 0 && !has_wanted_count()))
       return;
-    if (is_last && (are_constant(groups) || offer.op->is("Reshape"))) return;
+    if (is_last && (is_constant(instance, groups) || offer.op->is("Reshape"))) return;
     if (!define(instance, groups) || !has_wanted_count()) return;
     const double small_count = sample_.values.count(instance.result->shape);
     if (is_last && small_count != static_cast<double>(goals_[0].data.size())) return;
@@ -355,13 +393,13 @@ class Enumeration {
         slot == 1 && groups[0] == groups[1] && instance.offer.op->definition->commutative;
     for (int level = is_final ? left : 0; level <= left; ++level) {
       if (is_symmetric && level > chosen_level_) return;
-      for (const Form* form : groups[slot]->by_level.at(level)) {
-        spend(kInstructionWork);
+      for (const auto& [own_cost, elements, form] : groups[slot]->by_level.at(level)) {
+        spend(kFormWork);
         const bool is_repeated = slot > 0 && operands_[0] == form;
-        const double total = cost + (is_repeated ? 0 : form->cost);
-        if (total >= bound_) continue;
+        const double total = cost + (is_repeated ? 0 : own_cost);
+        if (total >= bound_) break;
         operands_.at(slot) = form;
-        elements_.at(slot) = form->data.data();
+        elements_.at(slot) = elements;
         if (slot == 0) chosen_level_ = level;
         if (!is_final) {
           choose_operands(instance, groups, slot + 1, left - level, total);
@@ -395,7 +433,14 @@ class Enumeration {
     ++result_.forms_tried;
     if (!compute(instance, groups, false) || !is_finite(scratch_)) return;
     spend(kStoreWork + kInstructionWork * std::ssize(scratch_));
-    Group* group = group_of(instance.result->element, instance.result->shape, are_constant(groups));
+    // Such as x / x, which is a roundabout way to a constant.
+    const auto differs = [&](double element) { return std::abs(element - scratch_[0]) > 1e-9; };
+    if (scratch_.size() > 1 && std::ranges::none_of(scratch_, differs) &&
+        !is_constant(instance, groups) && !instance.offer.op->is("Expand")) {
+      return;
+    }
+    Group* group =
+        group_of(instance.result->element, instance.result->shape, is_constant(instance, groups));
     if (group != nullptr && is_news(*group, scratch_, cost))
       store(chosen_form(instance, groups, cost), *group);
     if (stored_ > kMostStoredElements) throw OutOfWork();
@@ -500,7 +545,7 @@ class Enumeration {
       for (std::size_t i = 0, end = groups_.size(); i < end; ++i) {
         const Group& group = groups_[i];
         if (group.kind.count != goal_count_ || group.kind.element != root().element) continue;
-        for (const Form* form : group.by_level.at(level)) {
+        for (const Form* form : group.by_level.at(level) | std::views::transform(&Entry::form)) {
           if (form->data.size() != goals_[0].data.size()) break;
           for (const std::size_t goal : goals_near(form->data[probe_])) {
             if (is_close(goals_[goal].data, form->data)) consider(*form, goals_[goal]);
@@ -563,22 +608,65 @@ class Enumeration {
     });
   }
 
-  void consider(const Form& form, const Goal& goal) {
-    const double unfused = form.cost + (goal.other != nullptr ? goal.other->cost : 0);
-    if (unfused >= bound_ || product(form.group->kind.shape) != product(goal.shape)) return;
+  static int length_of(const Form* form) {
+    if (form == nullptr || form->cell) return 0;
+    int length = 1;
+    for (const Form* operand : form->operands) length += length_of(operand);
+    return length;
+  }
+
+  double cost_of(Goal& goal) {
+    if (!goal.last) return 0;
+    if (goal.cost) return *goal.cost;
+    std::vector<Cell> operands = {{{}, {}, root().element, goal.shape}};
+    if (goal.other != nullptr) {
+      const Kind& kind = goal.other->group->kind;
+      operands.push_back({{}, {}, kind.element, kind.shape, kind.constant});
+    }
+    goal.cost = price_of(*goal.last, operands, root().element, goals_[0].shape) +
+                (goal.other != nullptr ? goal.other->cost : 0);
+    return *goal.cost;
+  }
+
+  [[nodiscard]] bool can_be_written(const Rewrite& rewrite) const {
+    const std::vector<Cell>& cells = rewrite.pattern.cells;
+    const auto number = [&](Term term) { return tensor::to_term(model_(term).value()); };
+    return std::ranges::all_of(cells | std::views::drop(rewrite.first_new), [&](const Cell& cell) {
+      if (!cell.op || cell.constant || lacks_bias(*cell.op, cell.operands.size())) return true;
+      std::vector<tensor::TensorType> types;
+      for (const std::size_t i : cell.operands)
+        types.push_back({cells[i].element, tensor::to_shape(model_.sizes(cells[i].shape))});
+      return frontend::can_express(map_terms(*cell.op, number), types, {}, options_.dialect);
+    });
+  }
+
+  // Of two forms that cost about the same, the shorter is the better.
+  void consider(const Form& form, Goal& goal) {
+    const double unfused = form.cost + cost_of(goal);
+    const double penalty = margin_ * kPenaltyOfLength *
+                           (length_of(&form) + length_of(goal.other) + (goal.last ? 1 : 0));
+    if (unfused >= bound_ || unfused + penalty >= best_unfused_ ||
+        product(form.group->kind.shape) != product(goal.shape)) {
+      return;
+    }
     spend(kMeaningWork);
     Rewrite rewrite = rewrite_of(form, goal);
+    if (!can_be_written(rewrite)) return;
     const double cost = cost_with(rewrite.pattern, rewrite.result);
-    if (cost >= best_cost_ - margin_ || !is_confirmed(rewrite)) return;
+    if (cost >= own_cost_ - margin_ || cost + penalty >= best_cost_ || !is_confirmed(rewrite))
+      return;
     rewrite.saving = own_cost_ - cost;
-    best_cost_ = cost;
-    bound_ = std::min(bound_, std::max(unfused, cost) - margin_);
+    const double step = margin_ * kPenaltyOfLength / 2;
+    best_cost_ = cost + penalty - step;
+    best_unfused_ = std::max(unfused, cost) + penalty - step;
+    bound_ = std::min(bound_, best_unfused_);
     result_.rewrites.push_back(std::move(rewrite));
   }
 
   const Pattern& pattern_;
   const EnumerationOptions& options_;
   Values model_;
+  Pricing pricing_;
   Vocabulary vocabulary_;
   Sample sample_;
   std::vector<std::optional<Sample>> others_;
@@ -590,8 +678,12 @@ class Enumeration {
   std::vector<std::size_t> kept_;
   // No form has more elements than the left side's largest tensor.
   double largest_ = 1;
-  // The first is a sum over single operators, and the next two are of whole patterns.
-  double bound_ = 0, own_cost_ = 0, best_cost_ = 0, margin_ = 0;
+  // The root's cost as a whole, and the least saving that counts.
+  double own_cost_ = 0, margin_ = 0;
+  // No form is built whose single operators cost as much.
+  double bound_ = 0;
+  // What the next form must beat, with its penalty: as a whole, and by single operators.
+  double best_cost_ = HUGE_VAL, best_unfused_ = HUGE_VAL;
 
   std::deque<Group> groups_;
   std::map<std::tuple<ElementType, bool, std::vector<const void*>>, Group*> group_by_kind_;
@@ -609,6 +701,7 @@ class Enumeration {
   std::vector<std::pair<double, std::size_t>> probes_;
 
   // The form at hand.
+  bool only_constants_ = false;
   int level_ = 0;
   int chosen_level_ = 0;
   std::array<const Form*, kMostOperands> operands_{};

@@ -6,11 +6,13 @@
 
 #include "cost/target/target.h"
 #include "discovery/pattern.h"
+#include "frontend/lower.h"
 
 namespace onnxsat::discovery {
 
 struct EnumerationOptions {
   cost::Context context;
+  frontend::Dialect dialect;
   // Counted, and not timed, though a unit is meant to take about a nanosecond.
   std::int64_t work = 0;
   std::uint64_t seed = 0;

@@ -165,6 +165,31 @@ bool guard_floats(const Rewrite& rewrite, const verify::RuleProof& proof, Genera
   return add_guard(form.safe, proof.rounding.loss.substr(advice + kLead.size()));
 }
 
+std::optional<Generality> with_advice(const Rewrite& rewrite, Generality generality,
+                                      const std::function<void()>& between_proofs) {
+  for (int guards = 0; guards <= kMostFloatGuards; ++guards) {
+    between_proofs();
+    const auto rule = rule_of(rewrite, generality, "candidate");
+    if (!rule) break;
+    try {
+      const verify::RuleProof proof = verify::verify_rule(*rule, {.suggest = false});
+      if (proof.verdict != verify::Verdict::proved) break;
+      if (!proof.is_refused()) return generality;
+      if (!guard_floats(rewrite, proof, generality)) break;
+    } catch (const Error&) {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+// In float32, and not only in float16.
+bool bounds_data(const Generality& form) {
+  return std::ranges::any_of(form.safe, [](const std::string& guard) {
+    return !guard.starts_with("type(") && !guard.starts_with("tolerant(");
+  });
+}
+
 }  // namespace
 
 std::optional<rules::Rule> rule_of(const Rewrite& rewrite, const Generality& generality,
@@ -183,22 +208,14 @@ std::vector<Generality> generalize(const Rewrite& rewrite,
   return Generalizer(rewrite, between_proofs).run();
 }
 
+// A bound on the data is seldom known, so it is better to ask for tolerant readers if that will do.
 std::optional<Generality> make_safe(const Rewrite& rewrite, Generality generality,
                                     const std::function<void()>& between_proofs) {
-  for (int guards = 0; guards <= kMostFloatGuards; ++guards) {
-    between_proofs();
-    const auto rule = rule_of(rewrite, generality, "candidate");
-    if (!rule) break;
-    try {
-      const verify::RuleProof proof = verify::verify_rule(*rule, {.suggest = false});
-      if (proof.verdict != verify::Verdict::proved) break;
-      if (!proof.is_refused()) return generality;
-      if (!guard_floats(rewrite, proof, generality)) break;
-    } catch (const Error&) {
-      break;
-    }
-  }
-  return std::nullopt;
+  const auto plain = with_advice(rewrite, generality, between_proofs);
+  if (plain && !bounds_data(*plain)) return plain;
+  generality.safe.emplace_back("tolerant(Y)");
+  const auto tolerant = with_advice(rewrite, std::move(generality), between_proofs);
+  return tolerant && (!plain || !bounds_data(*tolerant)) ? tolerant : plain;
 }
 
 }  // namespace onnxsat::discovery

@@ -16,7 +16,7 @@ namespace onnxsat::discovery {
 std::optional<rules::Rule> rule_of(const Rewrite& rewrite, const Generality& generality,
                                    const std::string& name);
 
-// The forms of a trimmed rewrite that are proved over the reals, the most general first: at most
+// The forms of a shrunk rewrite that are proved over the reals, the most general first: at most
 // one for any rank, and one for its own. `between_proofs` may throw to end it.
 std::vector<Generality> generalize(const Rewrite& rewrite,
                                    const std::function<void()>& between_proofs);

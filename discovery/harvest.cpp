@@ -224,7 +224,9 @@ Survey::Survey(const tensor::Graph& surveyed,
       constant(constant_values(surveyed)),
       producer(producers(surveyed)),
       readers(consumers(surveyed)),
-      sizes_(typical_sizes) {}
+      sizes_(typical_sizes) {
+  for (auto& [name, size] : sizes_) size = size == 1 ? 2 : size;
+}
 
 std::optional<std::int64_t> Survey::number(Term term) const {
   return tensor::typical_value(term, sizes_);

@@ -13,7 +13,8 @@
 
 namespace onnxsat::discovery {
 
-// A graph in normal form at its typical sizes. It refers to the graph.
+// A graph in normal form at its typical sizes, except that a dynamic size of 1 counts as 2, since
+// no rule may rely on it. It refers to the graph.
 class Survey {
  public:
   Survey(const tensor::Graph& surveyed, const std::map<std::string, std::int64_t>& typical_sizes);

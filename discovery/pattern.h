@@ -35,6 +35,8 @@ struct Unknown {
   // The attribute that it comes from, if any. The entries of a list share the first one's symbol.
   std::string attribute;
   Term family;
+  // The model leaves it to the run, which changes what a runtime fuses.
+  bool is_dynamic = false;
 };
 
 // One tensor: a leaf, or an operator on earlier cells. A bias of zeros is left out.

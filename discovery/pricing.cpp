@@ -1,5 +1,6 @@
 #include "discovery/pricing.h"
 
+#include <algorithm>
 #include <array>
 
 #include "cost/model/estimate.h"
@@ -23,31 +24,54 @@ tensor::ValueId add_zero_bias(tensor::Graph& graph, const tensor::Node& node) {
 
 }  // namespace
 
-double price_cells(std::span<const Cell> cells, std::span<const std::size_t> results,
-                   const Values& model, const cost::Context& context) {
+Pricing::Pricing(const Pattern& pattern, cost::Context context)
+    : pattern_(pattern), context_(std::move(context)) {
+  context_.sizes.clear();
+  for (const Unknown& entry : pattern.unknowns) {
+    if (entry.is_dynamic) context_.sizes[entry.symbol.name()] = entry.value.as_integer().value();
+  }
+  // Timing each form would take hours.
+  context_.timer = nullptr;
+}
+
+Term Pricing::as_in_model(Term term) const {
+  const Term fixed = substitute(term, [this](Term part) -> std::optional<Term> {
+    const Unknown* entry = pattern_.unknown(part);
+    if (entry == nullptr || entry->is_dynamic) return std::nullopt;
+    return entry->value;
+  });
+  return evaluate(fixed).transform(tensor::to_term).value_or(fixed);
+}
+
+double Pricing::of(std::span<const Cell> cells, std::span<const std::size_t> results) const {
   const std::vector<bool> used = cells_behind(cells, results);
-  const auto number = [&](Term term) { return tensor::to_term(model(term).value()); };
+  const auto settle = [this](Term term) { return as_in_model(term); };
   tensor::Graph graph;
   std::vector<tensor::ValueId> ids(cells.size());
   for (std::size_t i = 0; i < cells.size(); ++i) {
     if (!used[i]) continue;
     const Cell& cell = cells[i];
-    ids[i] = graph.add_value({"", {cell.element, tensor::to_shape(model.sizes(cell.shape))}});
+    Shape shape = cell.shape;
+    std::ranges::transform(shape, shape.begin(), settle);
+    ids[i] = graph.add_value({"", {cell.element, std::move(shape)}});
     if (cell.constant) {
-      graph[ids[i]].data = stand_in(cell.element, cell.value ? model(*cell.value) : std::nullopt);
+      graph[ids[i]].data =
+          stand_in(cell.element, cell.value ? evaluate(settle(*cell.value)) : std::nullopt);
     } else if (!cell.op) {
       graph.inputs.push_back(ids[i]);
     } else {
-      tensor::Node node{.op = map_terms(*cell.op, number), .outputs = {ids[i]}};
+      tensor::Node node{.op = map_terms(*cell.op, settle), .outputs = {ids[i]}};
       for (const std::size_t operand : cell.operands) node.inputs.push_back(ids[operand]);
       if (lacks_bias(node.op, node.inputs.size()))
         node.inputs.push_back(add_zero_bias(graph, node));
+      // Or else the cost model would take it for folded.
+      if (node.op.is("Expand")) node.inputs[0] = graph.add_input("", graph[node.inputs[0]].type);
       graph.nodes.push_back(std::move(node));
     }
   }
   for (const std::size_t result : results) graph.add_output("", ids[result]);
   double time = 0;
-  for (const cost::NodeCost& node : cost::estimate(graph, context).nodes) time += node.time;
+  for (const cost::NodeCost& node : cost::estimate(graph, context_).nodes) time += node.time;
   return time;
 }
 

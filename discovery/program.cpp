@@ -10,7 +10,7 @@
 namespace onnxsat::discovery {
 namespace {
 
-constexpr std::int64_t kMostCompileSteps = 400'000;
+constexpr std::int64_t kMostCompileSteps = 1'500'000;
 constexpr std::size_t kSpaces = 16;
 
 struct NamedFunction {
@@ -33,12 +33,12 @@ struct NoProgram {};
 
 class Program::Compiler {
  public:
-  Compiler(std::span<const Operand> operands, const Values& values) : operands_(operands) {
-    valuation_.symbol = [this, &values](Term symbol) -> std::optional<tensor::Scalar> {
+  explicit Compiler(std::span<const Operand> operands) : operands_(operands) {
+    valuation_.symbol = [this](Term symbol) -> std::optional<tensor::Scalar> {
       for (const auto& [bound, value] : std::views::reverse(bound_)) {
         if (bound == symbol) return value;
       }
-      return values(symbol);
+      return std::nullopt;
     };
     valuation_.element = [this](
                              const std::string& name,
@@ -70,7 +70,7 @@ class Program::Compiler {
   }
 
   std::optional<double> known(Term term) {
-    ++steps;
+    steps += 1 + term.size() / 2;
     const auto value = term.kind() == tensor::TermKind::symbol ? valuation_.symbol(term)
                                                                : evaluate(term, valuation_);
     return value.transform(tensor::to_double);
@@ -100,9 +100,9 @@ class Program::Compiler {
   }
 
   Place emit_read(Term term) {
-    std::vector<std::int64_t> index;
-    for (const Term part : term.args()) index.push_back(whole(part));
-    return place_of(term.name(), index);
+    index_.clear();
+    for (const Term part : term.args()) index_.push_back(whole(part));
+    return place_of(term.name(), index_);
   }
 
   Place emit_call(Term term) {
@@ -196,6 +196,7 @@ class Program::Compiler {
   std::span<const Operand> operands_;
   tensor::Valuation valuation_;
   std::vector<std::pair<Term, std::int64_t>> bound_;
+  std::vector<std::int64_t> index_;
 };
 
 std::optional<Program> Program::compile(const tensor::SymbolicTensor& result,
@@ -204,9 +205,12 @@ std::optional<Program> Program::compile(const tensor::SymbolicTensor& result,
   const std::vector<std::int64_t> sizes = values.sizes(result.shape);
   if (std::ranges::any_of(sizes, [](std::int64_t size) { return size < 1; })) return std::nullopt;
   const Terms index = tensor::any_index(sizes.size());
-  const Term formula = result(index);
+  const Term formula = substitute(result(index), [&](Term part) -> std::optional<Term> {
+    return part.kind() == tensor::TermKind::symbol ? values(part).transform(tensor::to_term)
+                                                   : std::nullopt;
+  });
   const auto end = only ? *only + 1 : static_cast<std::int64_t>(values.count(result.shape));
-  Compiler compiler(operands, values);
+  Compiler compiler(operands);
   std::optional<Program> compiled;
   try {
     for (std::int64_t position = only.value_or(0); position < end; ++position)

@@ -31,16 +31,6 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-Terms symbols_in(const Cell& cell) {
-  Terms terms = cell.op ? Terms() : cell.shape;
-  if (cell.value) terms.push_back(*cell.value);
-  for (std::size_t i = 0; cell.op && i < cell.op->attributes.size(); ++i)
-    terms.append_range(terms_of(cell.op->attributes[i].value));
-  Terms symbols;
-  for (const Term term : terms) symbols.append_range(symbols_of(term));
-  return symbols;
-}
-
 std::string clause(std::string_view keyword, const Texts& parts, std::string_view separator) {
   return parts.empty() ? "" : fmt::format("  {:<5} {}\n", keyword, fmt::join(parts, separator));
 }
@@ -354,29 +344,6 @@ std::string outline_of(const std::vector<Cell>& cells, std::size_t position) {
 }
 
 }  // namespace
-
-Rewrite trimmed(const Rewrite& rewrite) {
-  const Pattern& whole = rewrite.pattern;
-  const std::vector<bool> used = cells_behind(whole.cells, std::array{whole.root, rewrite.result});
-  Rewrite result{.saving = rewrite.saving};
-  std::vector<std::size_t> moved(whole.cells.size());
-  Terms symbols;
-  for (std::size_t i = 0; i < whole.cells.size(); ++i) {
-    if (!used[i]) continue;
-    moved[i] = result.pattern.cells.size();
-    Cell& cell = result.pattern.cells.emplace_back(whole.cells[i]);
-    for (std::size_t& operand : cell.operands) operand = moved[operand];
-    if (i < rewrite.first_new) result.first_new = moved[i] + 1;
-    symbols.append_range(symbols_in(cell));
-  }
-  result.pattern.root = moved[whole.root];
-  result.result = moved[rewrite.result];
-  for (const Term symbol : symbols) {
-    if (result.pattern.unknown(symbol) == nullptr)
-      result.pattern.unknowns.push_back(*whole.unknown(symbol));
-  }
-  return result;
-}
 
 Generality as_searched(const Rewrite& rewrite) {
   Generality generality;

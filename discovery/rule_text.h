@@ -26,8 +26,6 @@ struct Generality {
   bool fast_math = false;
 };
 
-// Without the cells and unknowns that neither side uses.
-Rewrite trimmed(const Rewrite& rewrite);
 // Only the sizes that the search varied are open.
 Generality as_searched(const Rewrite& rewrite);
 
