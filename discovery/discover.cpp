@@ -35,6 +35,8 @@ struct Tier {
 constexpr std::array<Tier, 4> kTiers = {
     {{300, 3e7, 12, 0}, {150, 1e8, 2, 0.001}, {32, 4e8, 0.5, 0.01}, {3, 1.5e9, 0.1, 0.1}}};
 
+constexpr double kWorthOfNarrowing = 100;
+
 // For one model, at an effort of 1.
 constexpr double kMostWork = 1.5e11;
 constexpr double kMostTrials = 200;
@@ -129,7 +131,8 @@ class Discovery::Study {
         chosen.push_back(&region);
     }
     std::ranges::stable_sort(chosen, std::greater{}, [&](const Region* region) {
-      return region->total_cost / std::pow(region->nodes.size(), kTiers.at(tier).thrift);
+      return region->total_cost * (region->narrows ? kWorthOfNarrowing : 1) /
+             std::pow(region->nodes.size(), kTiers.at(tier).thrift);
     });
     chosen.resize(std::min(chosen.size(), kTiers.at(tier).regions));
     std::erase_if(chosen, [&](const Region* region) {

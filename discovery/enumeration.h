@@ -13,7 +13,7 @@ namespace onnxsat::discovery {
 struct EnumerationOptions {
   cost::Context context;
   frontend::Dialect dialect;
-  // Counted, and not timed, though a unit is meant to take about a nanosecond.
+  // About how much it may do, as Budget counts it.
   std::int64_t work = 0;
   std::uint64_t seed = 0;
   // Asked now and then, from any thread.

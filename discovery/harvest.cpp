@@ -23,6 +23,7 @@ constexpr std::size_t kSetsPerRoot = 24;
 constexpr std::size_t kMostNeeded = 3;
 constexpr std::size_t kMostBeside = 3;
 constexpr std::size_t kMostRegionOperands = 5;
+constexpr double kNarrowing = 16;
 // That of a rule's default scope.
 constexpr std::size_t kHighestRank = 5;
 
@@ -37,6 +38,9 @@ class Harvester {
     for (const tensor::Output& output : graph_.outputs) is_output_[index_of(output.value)] = true;
     for (const Node& node : graph_.nodes) {
       usable_.push_back(is_usable(node));
+      counts_.push_back(usable_.back() ? std::ranges::fold_left(*survey.sizes(node.outputs[0]), 1.0,
+                                                                std::multiplies())
+                                       : 0);
       operands_.push_back(usable_.back() ? survey.operands(node) : std::vector<ValueId>());
       node_text_.push_back(usable_.back() ? outline(node.op) + outline(node.outputs[0]) : "");
       for (const ValueId operand : operands_.back())
@@ -193,6 +197,10 @@ class Harvester {
     for (const std::uint32_t node : nodes)
       region.cost += std::ranges::contains(region.needed, node) ? 0 : estimate_.nodes[node].time;
     if (region.cost <= 0 || region.needed.size() > kMostNeeded) return;
+    region.narrows = std::ranges::any_of(nodes, [&](std::uint32_t node) {
+      return counts_[node] >= kNarrowing * counts_[nodes.back()] &&
+             !std::ranges::contains(region.needed, node);
+    });
     region.beside = nodes_beside(nodes);
     region.needed.append_range(region.beside);
     region.signature = signature_of(region);
@@ -208,8 +216,9 @@ class Harvester {
   const cost::Estimate& estimate_;
   std::vector<bool> is_output_;
   std::vector<std::string> value_text_;
-  // These three are by node.
+  // These four are by node.
   std::vector<bool> usable_;
+  std::vector<double> counts_;
   std::vector<std::vector<ValueId>> operands_;
   std::vector<std::string> node_text_;
   std::vector<Region> regions_;

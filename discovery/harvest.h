@@ -48,6 +48,8 @@ struct Region {
   // The modelled time of the nodes that are not needed: here, and in all regions like it.
   double cost = 0;
   double total_cost = 0;
+  // It computes a tensor that is far larger than its result, so it may do needless work.
+  bool narrows = false;
 };
 
 // The dearest region of each signature.

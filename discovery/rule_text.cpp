@@ -219,6 +219,10 @@ class RuleWriter {
     const Cell& cell = pattern_.cells[position];
     if (!cell.op) return leaf(position);
     if (written_[position]) return names_[position];
+    // Earlier lines come first, so that a leaf has its shape where it first appears.
+    for (const std::size_t operand : cell.operands) {
+      if (is_matching_ && pattern_.cells[operand].op) expression(operand);
+    }
     Texts operands;
     for (const std::size_t operand : cell.operands) operands.push_back(expression(operand));
     Texts attributes;
@@ -234,6 +238,7 @@ class RuleWriter {
     const bool is_nested = !is_matching_ && reads_[position] == 1 && text.size() <= kLongestNested;
     if (is_nested || (!is_matching_ && position == rewrite_.result)) return text;
     written_[position] = true;
+    if (position != pattern_.root) names_[position] = nth_name("T", temporaries_++);
     lines_.push_back(names_[position] + " = " + text);
     return names_[position];
   }
@@ -308,6 +313,7 @@ class RuleWriter {
   std::map<std::string, std::string> axes_;
   Terms compounds_;
   std::vector<std::size_t> valued_;
+  std::size_t temporaries_ = 0;
   bool is_matching_ = true;
   Texts lines_;
 };
@@ -366,11 +372,9 @@ std::vector<std::string> cell_names(const Rewrite& rewrite) {
   Texts names;
   for (std::size_t i = 0; i < rewrite.pattern.cells.size(); ++i) {
     const Cell& cell = rewrite.pattern.cells[i];
-    const std::string_view letters = cell.op                   ? "T"
-                                     : !is_float(cell.element) ? "I"
-                                     : cell.constant           ? "WCD"
-                                                               : "XZUVA";
-    names.push_back(i == rewrite.pattern.root ? "Y" : nth_name(letters, counts[letters]++));
+    std::string_view letters = cell.constant ? "WCD" : "XZUVA";
+    if (!is_float(cell.element)) letters = "I";
+    names.push_back(cell.op ? "Y" : nth_name(letters, counts[letters]++));
   }
   return names;
 }

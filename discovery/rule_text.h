@@ -31,7 +31,7 @@ Generality as_searched(const Rewrite& rewrite);
 
 // The clauses of the rule. Nothing if the language cannot say it that generally.
 std::optional<std::string> clauses_of(const Rewrite& rewrite, const Generality& generality);
-// By cell: its name in those clauses.
+// By cell: a leaf's name in those clauses. The others have the root's.
 std::vector<std::string> cell_names(const Rewrite& rewrite);
 // "matmul(x, w) + matmul(z, w) = matmul(x + z, w)".
 std::string equation_of(const Rewrite& rewrite, const Generality& generality);

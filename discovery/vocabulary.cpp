@@ -69,6 +69,13 @@ std::vector<tensor::AttributeValue> blends_of(const tensor::AttributeValue& firs
 
 }  // namespace
 
+Terms inverse_order(const Terms& order) {
+  Terms back(order.size());
+  for (std::size_t i = 0; i < order.size(); ++i)
+    back[order[i].as_integer().value()] = static_cast<int>(i);
+  return back;
+}
+
 std::optional<Shape> broadcast_plainly(std::span<const Term> a, std::span<const Term> b) {
   if (a.size() < b.size()) std::swap(a, b);
   static const Term one = 1;
@@ -271,10 +278,8 @@ std::vector<Terms> Vocabulary::permutations(std::size_t rank) const {
   }
   for (const Own& entry : own_) {
     if (!entry.op.is("Transpose") || entry.op.terms("perm").size() != rank) continue;
-    Terms back(rank);
-    for (std::size_t i = 0; i < rank; ++i) back[entry.op.integers("perm")[i]] = static_cast<int>(i);
     add_if_new(orders, entry.op.terms("perm"));
-    add_if_new(orders, back);
+    add_if_new(orders, inverse_order(entry.op.terms("perm")));
   }
   for (const Terms& first : std::vector(orders)) {
     for (const Own& entry : own_) {

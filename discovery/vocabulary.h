@@ -84,6 +84,8 @@ class Vocabulary {
   std::vector<Offer> offers_;
 };
 
+// The permutation that undoes this one.
+Terms inverse_order(const Terms& order);
 // Nothing unless the two plainly broadcast.
 std::optional<Shape> broadcast_plainly(std::span<const Term> a, std::span<const Term> b);
 
