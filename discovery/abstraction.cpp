@@ -283,6 +283,14 @@ class Abstraction {
       require(at_most(std::min(model_.integer(size), model_.integer(window) + 1), size));
   }
 
+  // A sum of two terms could pass for a doubling, or for one Add.
+  void leave_terms(const Cell& cell) {
+    for (const std::int64_t axis : cell.op->integers("axes")) {
+      const Term size = pattern_.cells[cell.operands[0]].shape[axis];
+      if (model_.integer(size) >= 3) require(at_most(3, size));
+    }
+  }
+
   void add_node(std::uint32_t position) {
     const tensor::Node& node = survey_.graph.nodes[position];
     Cell cell{.element = survey_.graph[node.outputs[0]].type.element,
@@ -291,6 +299,7 @@ class Abstraction {
       cell.operands.push_back(cell_of(operand));
     cell.op = abstract_op(node.op, resolved(pattern_.cells[cell.operands[0]].shape));
     if (slides(*cell.op)) leave_room(*cell.op, cell);
+    if (cell.op->find("axes") != nullptr) leave_terms(cell);
     std::vector<tensor::TensorType> types;
     for (const std::size_t operand : cell.operands) {
       Shape shape = pattern_.cells[operand].shape;

@@ -207,7 +207,12 @@ class Discovery::Study {
     options.rules = {&rule};
     options.context = context_;
     optimizer::Search trial(current_.graph, job_->input, options, job_->spare_bytes());
-    trial.run();
+    try {
+      trial.run();
+    } catch (const Error&) {
+      // Some mistakes in a rule show only at a match.
+      return false;
+    }
     return !trial.saturator().applications().empty() &&
            pays(current_.estimate.total - cost::estimate(trial.best(), context_).total);
   }

@@ -179,6 +179,8 @@ bool Goals::can_be_written(const Rewrite& rewrite) const {
 bool Goals::is_confirmed(const Rewrite& rewrite) {
   Budget& budget = bank_.budget;
   if (other_samples_.empty()) {
+    // The step from an indirect goal may fail even there, as a division by 0 does.
+    other_samples_.emplace_back(bank_.sample);
     for (const Spread spread : {Spread::wide, Spread::negative, Spread::narrow}) {
       other_samples_.push_back(budget.compiling(
           [&](auto& steps) { return draw_sample(bank_.pattern, spread, seed_, steps); }));

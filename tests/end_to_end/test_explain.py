@@ -57,6 +57,15 @@ def test_two_orders_differ():
     assert result["saturation"] <= folds_first < 0.99 * merges_first
 
 
+def test_an_order_may_name_single_rules():
+    def cost(order):
+        orders = compare("two_orders", "--order", order)["orders"]
+        return next(o["cost"] for o in orders if o["kind"] == "named" and o["policy"] == "always")
+
+    assert cost("scale_into_matmul,parallel") < 0.99 * cost("parallel,scale_into_matmul")
+    assert cost("scale_into_matmul") < cost("mean_before_matmul")
+
+
 def test_a_sample_repeats_and_follows_its_seed():
     def drawn(seed):
         return compare("last_token", "--orders", "2", "--seed", seed, "--iter-limit", "1")["orders"]
