@@ -96,8 +96,9 @@ void check_comparable(const CompareOptions& wanted, const Options& options) {
     for (const std::string& name : order) {
       if (std::ranges::contains(known, name)) continue;
       const std::string hint = io::did_you_mean(name, known);
-      throw Error("--order", fmt::format("'{}' is not a group or a rule in use{}", io::printable(name),
-                                         hint.empty() ? "; 'onnxsat rules' lists them" : hint));
+      throw Error("--order",
+                  fmt::format("'{}' is not a group or a rule in use{}", io::printable(name),
+                              hint.empty() ? "; 'onnxsat rules' lists them" : hint));
     }
   }
 }

@@ -195,9 +195,8 @@ Passes::State Passes::pass(State state, const std::string& group, Policy policy)
   const auto [known, is_new] = results_.try_emplace({state, group, policy}, state);
   if (!is_new) return known->second;
   std::vector<const rules::Rule*> rules = options_.rules;
-  std::erase_if(rules, [&](const rules::Rule* rule) {
-    return rule->group != group && rule->name != group;
-  });
+  std::erase_if(
+      rules, [&](const rules::Rule* rule) { return rule->group != group && rule->name != group; });
   return known->second =
              policy == Policy::always ? apply_all(state, rules) : apply_cheaper(state, rules);
 }

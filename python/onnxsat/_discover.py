@@ -53,7 +53,7 @@ def discover(
     models: Model | Sequence[Model], output: StrPath, **options: Unpack[DiscoverOptions]
 ) -> DiscoverResult:
     """Find and prove rules that make the models cheaper, and write them to a `.rules` file."""
-    listed = list(models) if isinstance(models, list | tuple) else [models]
+    listed = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
     with scratch_folder() as scratch:
         flags = to_arguments(options, DiscoverOptions, scratch)
         paths = [_model_argument(m, scratch / f"model{i}.onnx") for i, m in enumerate(listed)]
