@@ -106,6 +106,8 @@ class Discover : public Command {
       const optimizer::TypicalRun run = optimizer::typical_run(subject.model, hints);
       subject.options.context = target_.context(run, console);
       subject.options.inputs = run.inputs;
+      subject.options.check = {.fast_math = switches_.fast_math};
+      subject.options.check->hints = hints;
       for (const runtime::NamedTensors& sample : hints.further_inputs) {
         subject.options.further_runs.push_back(
             optimizer::typical_run(subject.model, {.inputs = sample}));

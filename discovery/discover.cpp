@@ -19,6 +19,7 @@
 #include "discovery/enumeration.h"
 #include "discovery/generalize.h"
 #include "discovery/shrink.h"
+#include "optimizer/inspect.h"
 #include "optimizer/judge.h"
 
 namespace onnxsat::discovery {
@@ -40,7 +41,7 @@ constexpr double kWorthOfNarrowing = 100;
 // For one model, at an effort of 1.
 constexpr double kMostWork = 1.5e11;
 constexpr double kMostTrials = 200;
-constexpr double kMostGeneralized = 60;
+constexpr double kMostGeneralized = 40;
 // A rule must save this share of the model's cost.
 constexpr double kLeastGain = 1e-4;
 
@@ -86,7 +87,7 @@ class Discovery::Study {
     options.progress = [this](const std::string&) { check_stop(); };
     report("applying the known rules");
     job_ = optimizer::prepare(std::move(model), std::move(options));
-    move_to(optimized());
+    move_to(optimized().figures);
     outcome_.cost_before = outcome_.cost_after;
     for (std::size_t tier = 0; tier < kTiers.size();) {
       search_regions(tier);
@@ -105,8 +106,8 @@ class Discovery::Study {
     settings_.progress(fmt::format("{} found; {}", owner_.findings_.size(), stage));
   }
 
-  [[nodiscard]] optimizer::Figures optimized() const {
-    return optimizer::best_of(optimizer::Proposal::search(*job_)).figures;
+  [[nodiscard]] optimizer::Candidate optimized() const {
+    return optimizer::best_of(optimizer::Proposal::search(*job_));
   }
 
   void move_to(optimizer::Figures figures) {
@@ -232,8 +233,10 @@ class Discovery::Study {
     std::string reason = "it is not proved";
     for (const Generality& proved : generalize(rewrite, between_proofs)) {
       const auto safe = make_safe(rewrite, proved, between_proofs);
-      if (safe && keep_if_it_pays(rewrite, *safe)) return true;
-      reason = safe ? reason_for_no_gain(*safe) : "it is not accurate enough in floats";
+      const auto objection =
+          safe ? keep_if_it_pays(rewrite, *safe) : "it is not accurate enough in floats";
+      if (!objection) return true;
+      reason = *objection;
     }
     return reject(reason);
   }
@@ -248,24 +251,38 @@ class Discovery::Study {
     return name;
   }
 
+  // `optimize` would leave such a rule out. It is not to blame if the model fails without it too.
+  std::optional<std::string> check_failure(const tensor::Model& model, bool is_fast_math) {
+    auto& check = job_->options.check;
+    if (!check) return std::nullopt;
+    report("checking the result");
+    check->fast_math |= is_fast_math;
+    const optimizer::Inspection inspection = optimizer::inspect(*job_, model);
+    check_stop();
+    if (!inspection.failed() || optimizer::inspect(*job_, optimized().model).failed())
+      return std::nullopt;
+    return "the model fails the check with it: " + inspection.check.message;
+  }
+
   // From the input again, with all rules, as the user will run it. So a rule that the others derive
-  // gains nothing here.
-  bool keep_if_it_pays(const Rewrite& rewrite, const Generality& generality) {
+  // gains nothing here. Gives the reason if it is not kept.
+  std::optional<std::string> keep_if_it_pays(const Rewrite& rewrite, const Generality& generality) {
     const std::string name = unused_name(name_for(rewrite));
     rules::Rule rule = rule_of(rewrite, generality, name).value();
     report("optimizing with " + name);
     job_->options.rules.push_back(&rule);
-    optimizer::Figures figures = optimized();
+    optimizer::Candidate result = optimized();
     job_->options.rules.pop_back();
-    const double saves = current_.estimate.total - figures.estimate.total;
-    if (!pays(saves)) return false;
+    const double saves = current_.estimate.total - result.figures.estimate.total;
+    if (!pays(saves)) return reason_for_no_gain(generality);
+    if (auto failure = check_failure(result.model, generality.fast_math)) return failure;
     job_->options.rules.push_back(&owner_.rules_.emplace_back(std::move(rule)));
     owner_.findings_.push_back({name, equation_of(rewrite, generality),
                                 clauses_of(rewrite, generality).value(), generality.fast_math,
                                 name_, current_.estimate.total, saves});
-    move_to(std::move(figures));
+    move_to(std::move(result.figures));
     if (settings_.on_finding) settings_.on_finding();
-    return true;
+    return std::nullopt;
   }
 
   Discovery& owner_;

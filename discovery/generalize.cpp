@@ -16,6 +16,14 @@ namespace {
 constexpr std::ptrdiff_t kMostShapelessLeaves = 3;
 constexpr int kMostFloatGuards = 8;
 
+// The prover may write all(0 <= X), where a rule must have the tensor first.
+std::string as_condition(const std::string& guard) {
+  constexpr std::string_view kAtLeastZero = "all(0 <= ";
+  if (!guard.starts_with(kAtLeastZero)) return guard;
+  const std::size_t length = guard.size() - kAtLeastZero.size() - 1;
+  return fmt::format("all({} >= 0)", guard.substr(kAtLeastZero.size(), length));
+}
+
 class Generalizer {
  public:
   Generalizer(const Rewrite& rewrite, const std::function<void()>& between_proofs)
@@ -76,8 +84,10 @@ class Generalizer {
       if (proof.counterexample) guard = verify::suggest_guard(claim, *proof.counterexample);
       return proof.verdict == verify::Verdict::proved;
     });
-    form_.where.append_range(guard);
-    return is_proved || !guard.empty();
+    if (is_proved || guard.empty()) return is_proved;
+    return adopt([&](Generality& form) {
+      std::ranges::transform(guard, std::back_inserter(form.where), as_condition);
+    });
   }
 
   bool find_first_proof() {
@@ -211,7 +221,7 @@ std::vector<Generality> generalize(const Rewrite& rewrite,
 // A bound on the data is seldom known, so it is better to ask for tolerant readers if that will do.
 std::optional<Generality> make_safe(const Rewrite& rewrite, Generality generality,
                                     const std::function<void()>& between_proofs) {
-  const auto plain = with_advice(rewrite, generality, between_proofs);
+  auto plain = with_advice(rewrite, generality, between_proofs);
   if (plain && !bounds_data(*plain)) return plain;
   generality.safe.emplace_back("tolerant(Y)");
   const auto tolerant = with_advice(rewrite, std::move(generality), between_proofs);

@@ -75,6 +75,14 @@ def test_a_form_that_may_overflow_is_reported_and_not_written(rules):
     assert "exp(x) * exp(z)" in report["models"][0]["rejected"][0]["equation"]
 
 
+def test_a_rule_that_optimize_would_leave_out_is_not_written(rules):
+    # The original overflows on large values, and the cheaper Softmax does not.
+    model = pair("spelled_softmax")
+    report = discover(model, rules, *QUICK)
+    assert any("fails the check" in form["reason"] for form in report["models"][0]["rejected"])
+    assert not any(rule["equation"].endswith("= softmax(x)") for rule in report["rules"])
+
+
 def test_a_run_repeats_on_any_number_of_threads(rules):
     def written(jobs):
         report = discover(pair("halves_of_relu"), rules, "--seed", "7", "--jobs", jobs, *QUICK)
