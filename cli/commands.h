@@ -11,6 +11,7 @@ std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> prove_command();
 std::unique_ptr<Command> verify_command();
+std::unique_ptr<Command> discover_command();
 std::unique_ptr<Command> rules_command();
 std::unique_ptr<Command> cost_command();
 std::unique_ptr<Command> calibrate_command();

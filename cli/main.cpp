@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
       {"check", "Run two models on the same inputs and compare them", check_command()},
       {"prove", "Decide whether one model can replace another, for all sizes", prove_command()},
       {"verify", "Prove rule files, or the built-in rules", verify_command()},
+      {"discover", "Find and prove rules that make a model cheaper", discover_command()},
       {"rules", "List the rules by group", rules_command()},
       {"cost", "Estimate a model's latency and peak memory, by operator", cost_command()},
       {"calibrate", "Measure this machine into a target profile", calibrate_command()},

@@ -8,6 +8,7 @@ from importlib import metadata as _metadata
 
 from onnxsat._batch import Outcome, optimize_many
 from onnxsat._commands import check, compare, optimize, prove, verify
+from onnxsat._discover import DiscoverOptions, DiscoverResult, FoundRule, discover
 from onnxsat._options import CheckOptions, CostOptions, OptimizeOptions
 from onnxsat._program import CheckFailedError, OnnxsatError
 from onnxsat._results import (
@@ -32,7 +33,10 @@ __all__ = [
     "CheckResult",
     "CompareResult",
     "CostOptions",
+    "DiscoverOptions",
+    "DiscoverResult",
     "Fallback",
+    "FoundRule",
     "OnnxsatError",
     "OptimizeOptions",
     "OptimizeResult",
@@ -43,6 +47,7 @@ __all__ = [
     "VerifyResult",
     "check",
     "compare",
+    "discover",
     "optimize",
     "optimize_many",
     "prove",

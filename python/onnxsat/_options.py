@@ -79,7 +79,7 @@ def _has_form(name: str, value: Any) -> bool:
     """Catches the values that would otherwise be spelled as something else."""
     if value is None:
         return True
-    if OptimizeOptions.__annotations__[name] is bool:
+    if OptimizeOptions.__annotations__.get(name) is bool:
         return isinstance(value, bool)
     match name:
         case "dims":
