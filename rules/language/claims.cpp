@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <map>
+#include <random>
 
 #include "rules/language/interpreter.h"
+#include "rules/language/random_claim.h"
 
 namespace onnxsat::rules {
 namespace {
@@ -45,9 +47,12 @@ std::vector<ElementType> types_to_prove(const Rule& rule) {
 // Makes one case of a variant.
 class CaseMaker : public Knowledge {
  public:
-  CaseMaker(const Rule& rule, const Variant& variant, ElementType element, Chooser& chooser)
+  // With `turns`, each choice starts at a random option, and not at the first.
+  CaseMaker(const Rule& rule, const Variant& variant, ElementType element, Chooser& chooser,
+            std::optional<std::minstd_rand> turns = std::nullopt)
       : variant_(variant),
         chooser_(chooser),
+        turns_(turns),
         interpreter_(rule, *this, chooser),
         bound_(rule.scope.rank) {
     interpreter_.element = element;
@@ -103,6 +108,11 @@ class CaseMaker : public Knowledge {
         Sort::boolean);
   }
 
+  int choose(int count) {
+    const int taken = chooser_.choose(count);
+    return turns_ ? static_cast<int>((taken + (*turns_)() / 8) % count) : taken;
+  }
+
   int rank_of(ValueId id) {
     return static_cast<int>(interpreter_.graph[id].type.shape.value_or(Shape()).size());
   }
@@ -132,7 +142,7 @@ class CaseMaker : public Knowledge {
     ElementType element = interpreter_.element;
     if (step.role != Role::data)
       element = step.role == Role::indices ? ElementType::int64 : ElementType::boolean;
-    if (step.role == Role::indices && looks_at_types(interpreter_.rule) && chooser_.choose(2) == 1)
+    if (step.role == Role::indices && looks_at_types(interpreter_.rule) && choose(2) == 1)
       element = ElementType::int32;
     Shape shape;
     if (step.shape && !step.literal) {
@@ -208,12 +218,12 @@ class CaseMaker : public Knowledge {
   AttributeValue enumerate(const AttributeSpec& spec, int rank) {
     Terms terms;
     if (spec.kind == AttributeKind::choice)
-      return spec.choices[chooser_.choose(static_cast<int>(spec.choices.size()))];
+      return spec.choices[choose(static_cast<int>(spec.choices.size()))];
     if (spec.kind == AttributeKind::axes || spec.kind == AttributeKind::permutation) {
       for (int axis = 0; axis < rank; ++axis) {
         if (spec.kind == AttributeKind::permutation) {
-          terms.insert(terms.end() - chooser_.choose(axis + 1), axis);
-        } else if (chooser_.choose(2) == 1) {
+          terms.insert(terms.end() - choose(axis + 1), axis);
+        } else if (choose(2) == 1) {
           terms.emplace_back(axis);
         }
       }
@@ -222,8 +232,8 @@ class CaseMaker : public Knowledge {
     }
     const int number =
         spec.kind == AttributeKind::element_type
-            ? static_cast<int>(kPlainTypes[chooser_.choose(static_cast<int>(kPlainTypes.size()))])
-            : chooser_.choose(spec.kind == AttributeKind::flag ? 2 : rank);
+            ? static_cast<int>(kPlainTypes[choose(static_cast<int>(kPlainTypes.size()))])
+            : choose(spec.kind == AttributeKind::flag ? 2 : rank);
     label_ += fmt::format(", {}={}", spec.name, number);
     return Term(number);
   }
@@ -244,7 +254,7 @@ class CaseMaker : public Knowledge {
   // The members of a group agree on every rank.
   int choose_length(const std::string& name) {
     const auto [entry, is_new] = lengths_.try_emplace(first_member_name(name));
-    if (is_new) entry->second = chooser_.choose(bound_ + 1);
+    if (is_new) entry->second = choose(bound_ + 1);
     return entry->second;
   }
 
@@ -301,6 +311,7 @@ class CaseMaker : public Knowledge {
 
   const Variant& variant_;
   Chooser& chooser_;
+  std::optional<std::minstd_rand> turns_;
   Interpreter interpreter_;
   int bound_;
   std::string label_;
@@ -335,6 +346,24 @@ void for_each_claim(const Rule& rule, const std::function<bool(Claim)>& visit) {
       if (variant && !visit_cases(rule, *variant, visit)) return;
     }
   }
+}
+
+std::optional<Claim> random_claim(const Rule& rule, const Variant& variant, ElementType element,
+                                  std::uint64_t seed) {
+  constexpr int kMostTries = 2000;
+  const std::minstd_rand turns(seed >> 32);
+  // The interpreter's own choices, as of `either`, go in order, so the first few are passed over.
+  std::uint64_t wanted = 1 + seed % 3;
+  std::optional<Claim> last;
+  Chooser chooser;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (auto claim = CaseMaker(rule, variant, element, chooser, turns).make()) {
+      last = std::move(claim);
+      --wanted;
+    }
+    if (wanted == 0 || !chooser.next()) break;
+  }
+  return last;
 }
 
 bool assumes_nearness(const Rule& rule) {

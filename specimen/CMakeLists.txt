@@ -1,0 +1,1 @@
+onnxsat_folder(specimen USES io tensor frontend runtime rules verify)
