@@ -1,0 +1,1 @@
+onnxsat_folder(audit USES io tensor frontend runtime rules verify specimen)
