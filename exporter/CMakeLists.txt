@@ -1,4 +1,4 @@
-onnxsat_folder(exporter USES io tensor frontend runtime rules verify specimen)
+onnxsat_folder(exporter USES io tensor frontend runtime rules verify cost specimen)
 
 # The Python that exported rules and their tests call is part of the program.
 file(GLOB files CONFIGURE_DEPENDS python/*.py)

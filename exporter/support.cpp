@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "cost/target/profile.h"
 #include "exporter/python_text.h"
 #include "frontend/schema.h"
 #include "io/error.h"
@@ -24,6 +25,9 @@ std::vector<std::string_view> python_files();
 namespace {
 
 using Words = std::set<std::string_view>;
+
+// On which exported rules fire.
+constexpr int kOldestOpset = 13;
 
 // The names in code, but for those after a dot.
 Words words_in(std::string_view code) {
@@ -133,6 +137,20 @@ std::string operator_table() {
   return text + "}\n\n\n";
 }
 
+std::string missing_kernel_table() {
+  const cost::Profile profile =
+      cost::parse_profile(cost::builtin_profile_text("ort-cpu").value(), "ort-cpu");
+  std::map<std::string, std::set<std::string>> by_type;
+  for (const tensor::MissingKernel& missing : profile.missing_kernels) {
+    if (missing.before_opset > kOldestOpset)
+      by_type[to_string(missing.element)].insert(string_literal(missing.type));
+  }
+  std::string text = "# What ONNX Runtime cannot run, by type.\n_MISSING_KERNELS = {\n";
+  for (const auto& [type, names] : by_type)
+    text += line_of_code(4, fmt::format("\"{}\": [{}],", type, fmt::join(names, ", ")));
+  return text + "}\n\n\n";
+}
+
 }  // namespace
 
 std::string support_for(std::string_view code) {
@@ -147,7 +165,9 @@ std::string support_for(std::string_view code) {
     }
   }
   static const std::string table = operator_table();
+  static const std::string kernels = missing_kernel_table();
   std::string text = used.contains("_OPERATORS") ? table : "";
+  if (used.contains("_MISSING_KERNELS")) text += kernels;
   for (const auto [i, definition] : std::views::enumerate(definitions())) {
     if (needed[i]) text += fmt::format("{}\n\n\n", definition.text);
   }

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 
-# What `_cut` takes for a single entry, and for all that the other lengths leave.
-_ONE, _REST = object(), object()
-
-
 def _cut(entries: list[Any], *lengths: Any) -> list[Any]:
     """A list in pieces of these lengths."""
     spare = len(entries) - sum(1 if n is _ONE else 0 if n is _REST else n for n in lengths)
@@ -17,6 +13,10 @@ def _cut(entries: list[Any], *lengths: Any) -> list[Any]:
         pieces.append(entries[0] if length is _ONE else entries[:count])
         entries = entries[count:]
     return pieces
+
+
+# What `_cut` takes for a single entry, and for all that the other lengths leave.
+_ONE, _REST = object(), object()
 
 
 def _is_static(sizes: Any) -> bool:

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 
-# An operator, its operands and its result.
-_Made = tuple[str, Sequence[ir.Value | None], ir.Value]
-
-
 class _Builder:
     """Stands for `op`. It folds constants, infers shapes, and fails on what the opset lacks."""
 
@@ -24,7 +20,7 @@ class _Builder:
         # The replacement takes the old value's name, so it cannot be one that has its own.
         result = self._in_graph(result) if result.graph is None else self._op.Identity(result)
         for node in self._op.nodes:
-            node.meta["made_by"] = __name__
+            node.meta["made_by"] = self.site.makers
         return result
 
     def _add(self, op_type: str, operands: Sequence[Any], given: dict[str, Any]) -> ir.Value:
@@ -37,6 +33,7 @@ class _Builder:
         if is_constant and not (_is(op_type, "repeats") and math.prod(shape.numpy()) > 16384):
             result = _constant(_fold(op_type, inputs, attributes, self.site.opset))
         else:
+            _require_kernel(self.site, op_type, result_type.dtype)
             linked = [None if value is None else self._in_graph(value) for value in inputs]
             result = getattr(self._op, op_type)(*linked, **{a.name: a for a in attributes})
             result.type, result.shape = result_type, shape
@@ -68,6 +65,10 @@ class _Builder:
         return self._added[value]
 
 
+# An operator, its operands and its result.
+_Made = tuple[str, Sequence[ir.Value | None], ir.Value]
+
+
 def _as_attributes(
     op_type: str, given: dict[str, Any], dtype: ir.DataType, opset: int
 ) -> list[ir.Attr]:
@@ -85,6 +86,13 @@ def _as_attributes(
             may_round = dtype != ir.DataType.DOUBLE and 2.0**-126 <= abs(rounded) < math.inf
             _require(rounded == value or may_round, f"{name} can hold {value}")
     return ir.convenience.convert_attributes(attributes)
+
+
+def _require_kernel(site: _Site, op_type: str, dtype: ir.DataType) -> None:
+    """A model that ONNX Runtime loads must still load."""
+    had = any((node.op_type, node.outputs[0].dtype) == (op_type, dtype) for node in site.nodes)
+    is_missing = op_type in _MISSING_KERNELS.get(dtype.name.lower(), [])
+    _require(had or not is_missing, f"ONNX Runtime has {op_type} for {dtype}")
 
 
 def _require_plain_batches(left: list[Any], right: list[Any]) -> None:
@@ -122,7 +130,9 @@ def _fold(
     dtype = _dtype(inputs[0])
     widens = dtype in _FLOATS and not _is(op_type, "exact") and op_type != "Resize"
     feeds = {
-        name: _array(value).astype(np.float64) if widens and _dtype(value) == dtype else _array(value)
+        name: _array(value).astype(np.float64)
+        if widens and _dtype(value) == dtype
+        else _array(value)
         for name, value in given.items()
     }
     with np.errstate(all="ignore"):
@@ -155,7 +165,9 @@ def _reshape(op: _Builder, x: Any, *, shape: list[Any]) -> ir.Value:
         return op.Reshape(x, shape, **({"allowzero": 1} if 0 in shape else {}))
     # A 0 copies the operand's size. A -1 is exact only where no other size can be 0.
     _require(0 not in shape, "no size is 0")
-    copied = [0 if not _is_static(n) and before[i : i + 1] == [n] else n for i, n in enumerate(shape)]
+    copied = [
+        0 if not _is_static(n) and before[i : i + 1] == [n] else n for i, n in enumerate(shape)
+    ]
     if not _is_static(copied):
         _require(sum(not _is_static(size) for size in shape) == 1, "one size at most is dynamic")
     result = op.Reshape(x, [size if _is_static(size) else -1 for size in copied])
@@ -193,7 +205,9 @@ def _clip(op: _Builder, x: ir.Value, *, min: float = -math.inf, max: float = mat
     return op.Clip(x, None if min == -absent else min, *([] if max == absent else [max]))
 
 
-def _reduce(op: _Builder, op_type: str, x: ir.Value, *, axes: list[int], keepdims: int = 1) -> ir.Value:
+def _reduce(
+    op: _Builder, op_type: str, x: ir.Value, *, axes: list[int], keepdims: int = 1
+) -> ir.Value:
     if op.site.opset >= 18 or op_type == "ReduceSum":
         return getattr(op, op_type)(x, axes, keepdims=keepdims)
     return getattr(op, op_type)(x, axes=axes, keepdims=keepdims)

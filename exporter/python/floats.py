@@ -108,7 +108,9 @@ def _has_edge(node: ir.Node, position: int) -> bool:
         exponents = _elements(node.inputs[1])
         if np.all(exponents >= 1) and np.all(exponents % 1 == 0):
             return False
-    return _is(node.op_type, "edge_at_second" if position == 1 else "edge_at_first") and position < 2
+    return (
+        _is(node.op_type, "edge_at_second" if position == 1 else "edge_at_first") and position < 2
+    )
 
 
 # What the model may need of a value: all its bits, its exact zeros, its ties, its NaNs and

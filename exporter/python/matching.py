@@ -53,19 +53,23 @@ class _Site:
     """The nodes of a match, in order. It fails on those that no rule may touch."""
 
     def __init__(self, context: Any, *, keeps_nodes: bool = False) -> None:
-        self.opset: int = context.graph_or_function.opset_imports.get("", 0)
-        _require(self.opset >= 13, "the opset is 13 or later")
         self.graph = context.graph_or_function
+        owner = self.graph if isinstance(self.graph, ir.Function) else context.model
+        self.opset: int = owner.opset_imports.get("", 0)
+        _require(self.opset >= 13, "the opset is 13 or later")
         self.is_main = self.graph is context.model.graph
         self.root: ir.Node = context.root
         self.dtype: ir.DataType | None = None
         self.demands: dict[ir.Value, tuple[set[str], float]] | None = None
         self.nodes: list[ir.Node] = []
         self._add(context.root, set(context.nodes))
-        # Each rewrite must use up a node that was there before, or it could go on for ever.
+        # Each rewrite must use up a node that this rule had no part in. Otherwise it could go on
+        # for ever, alone or by turns with its inverse.
         spent = [self.root] if keeps_nodes else self.nodes
-        if all(node.meta.get("made_by") == __name__ for node in spent):
+        makers = [node.meta.get("made_by", set()) for node in spent]
+        if all(__name__ in names for names in makers):
             _fail("this rule made these nodes")
+        self.makers = {__name__}.union(*makers)
 
     def _add(self, node: ir.Node, matched: set[ir.Node]) -> None:
         matched.remove(node)
@@ -258,7 +262,9 @@ def _attributes(result: ir.Value, **defaults: Any) -> dict[str, Any]:
         "output_padding": [0] * (rank - 2),
         "pads": [0] * 2 * (rank - 2),
     }
-    found = {name: by_rank.get(name) if value is None else value for name, value in defaults.items()}
+    found = {
+        name: by_rank.get(name) if value is None else value for name, value in defaults.items()
+    }
     # A pattern matches whatever attributes it does not mention, so any other must change nothing.
     idle = {"auto_pad": "NOTSET", "stash_type": 1, "training_mode": 0, "storage_order": 0}
     for name, attribute in node.attributes.items():
