@@ -142,12 +142,12 @@ class Campaign {
     return !trial.failure;
   }
 
-  bool put_down_to_known(const Probe& probe, Kind kind) {
+  bool put_down_to_known(const Probe& probe, const Fault& fault) {
     const std::set<std::string> structure = structure_of(model_of(probe));
     for (std::size_t i = 0; i < causes_.size(); ++i) {
-      if (outcome_.findings[i].fault.kind != kind ||
-          !std::ranges::includes(structure, causes_[i].structure))
-        continue;
+      const Fault& known = outcome_.findings[i].fault;
+      if (known.kind != fault.kind || known.narrows_input != fault.narrows_input) continue;
+      if (!fault.narrows_input && !std::ranges::includes(structure, causes_[i].structure)) continue;
       ++outcome_.findings[i].seen;
       causes_[i].flavours.insert(flavour_of(probe));
       return true;
@@ -156,12 +156,12 @@ class Campaign {
   }
 
   void follow_up(const Probe& probe, const Fault& fault, bool is_fatal) {
-    if (put_down_to_known(probe, fault.kind) || !can_go_on()) return;
+    if (put_down_to_known(probe, fault) || !can_go_on()) return;
     const Probe least = shrink(probe, fault, judge_);
     Trial alone = judge_.try_out(std::span(&least, 1), true);
     if (!alone.fault()) {
       ++outcome_.unconfirmed;
-    } else if (!put_down_to_known(least, alone.fault()->kind)) {
+    } else if (!put_down_to_known(least, *alone.fault())) {
       record(least, std::move(alone), generator_.rule_of(probe));
       if (is_fatal) causes_.back().flavours.insert(flavour_of(probe));
     }

@@ -116,10 +116,31 @@ bool fails_check(const Pair& pair, const NamedTensors& feed) {
   }
 }
 
+// Empty unless the result gives a number for an input's dynamic size.
+std::string narrowed_input(const Pair& pair) {
+  for (const tensor::ValueId old : pair.before.graph.inputs) {
+    const tensor::Value& was = pair.before.graph[old];
+    for (const tensor::ValueId id : pair.after.graph.inputs) {
+      const tensor::Value& is = pair.after.graph[id];
+      if (is.name == was.name && static_bytes(is.type) && !static_bytes(was.type))
+        return fmt::format("its input '{}' is {}, and was {}", is.name, to_string(is.type),
+                           to_string(was.type));
+    }
+  }
+  return "";
+}
+
 std::optional<Fault> confirm(const Pair& pair, std::span<const NamedTensors> feeds,
                              const Answer& screened) {
-  if (!screened.ended)
-    return Fault{Kind::invalid, "ONNX Runtime cannot run the result: " + screened.text, feeds[0]};
+  if (!screened.ended) {
+    const std::string narrowed =
+        screened.text.contains("invalid dimensions") ? narrowed_input(pair) : "";
+    return Fault{.kind = Kind::invalid,
+                 .message = "ONNX Runtime cannot run the result: " +
+                            (narrowed.empty() ? screened.text : narrowed),
+                 .inputs = feeds[0],
+                 .narrows_input = !narrowed.empty()};
+  }
   for (const auto part : std::views::split(screened.text, '\n')) {
     const std::string line(part.begin(), part.end());
     if (line.empty()) continue;

@@ -24,6 +24,8 @@ struct Fault {
   runtime::NamedTensors inputs;
   // The prover found them, where the probe's own data showed nothing.
   bool by_proof = false;
+  // The result declares an input more narrowly, which is one cause whatever the operators are.
+  bool narrows_input = false;
 };
 
 struct Verdict {

@@ -30,6 +30,7 @@ using Clock = std::chrono::steady_clock;
 constexpr double kFirstSeconds = 60;
 constexpr double kLeastSeconds = 10;
 constexpr double kSlowdown = 20;
+constexpr double kSecondsPerNode = 0.1;
 constexpr std::size_t kLogBytes = 2000;
 
 std::vector<std::string> words_of(std::string_view command) {
@@ -137,11 +138,13 @@ ToolRun Tool::run(const tensor::Model& model) {
   std::vector<std::string> words;
   for (const std::string& word : words_) words.push_back(with_paths(word, in, out));
   ++runs_;
+  const double limit =
+      seconds_.value_or(usual_seconds_.value_or(kFirstSeconds) +
+                        (kSecondsPerNode * static_cast<double>(model.graph.nodes.size())));
   const auto began = Clock::now();
-  ToolRun run{.crash = wait_for(start(std::move(words), folder.file("log")),
-                                seconds_.value_or(kFirstSeconds))};
+  ToolRun run{.crash = wait_for(start(std::move(words), folder.file("log")), limit)};
   const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
-  if (!seconds_) seconds_ = std::max(kLeastSeconds, kSlowdown * seconds);
+  if (!usual_seconds_) usual_seconds_ = std::max(kLeastSeconds, kSlowdown * seconds);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(folder.file("log"), ignored)) {
     const io::SharedBytes log = io::map_file(folder.file("log"));

@@ -27,7 +27,7 @@ class Tool {
  public:
   // Words are split at spaces, and quotes and backslashes work as in a shell; nothing is expanded
   // but {in} and {out}. Without `seconds`, a run may take 60 s at first, and then 20 times as long
-  // as the first did, but at least 10 s. Throws Error.
+  // as the first did, but at least 10 s; and 0.1 s more for each node. Throws Error.
   Tool(std::string_view command, std::optional<double> seconds);
 
   // Throws Error if the command cannot be started.
@@ -37,6 +37,8 @@ class Tool {
  private:
   std::vector<std::string> words_;
   std::optional<double> seconds_;
+  // The limit that the first run suggests.
+  std::optional<double> usual_seconds_;
   int runs_ = 0;
 };
 
