@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "audit/guarded.h"
 #include "io/error.h"
@@ -15,8 +16,12 @@ Model model_of(const Probe& probe) {
   Model model = specimen::spell(probe.graph, probe.spelling);
   if (probe.dynamic_size == 0) return model;
   Graph& graph = model.graph;
-  for (const ValueId input : graph.inputs)
-    std::ranges::replace(graph[input].type.shape.value(), Term(probe.dynamic_size), dimension("n"));
+  // A tool may try a dynamic axis at a size of some hundreds, so a tensor gets two at most.
+  for (const ValueId input : graph.inputs | std::views::take(2)) {
+    Shape& shape = graph[input].type.shape.value();
+    const auto axis = std::ranges::find(shape, Term(probe.dynamic_size));
+    if (axis != shape.end()) *axis = dimension("n");
+  }
   for (const Node& node : graph.nodes) {
     for (const ValueId output : node.outputs) graph[output].type.shape.reset();
   }
@@ -31,10 +36,15 @@ Model model_of(const Probe& probe) {
 void keep_runnable(std::vector<Probe>& probes) {
   const auto answers = run_guarded(probes.size(), 2, [&](std::size_t i) {
     runtime::Session session(model_of(probes[i]), kPlainSession);
+    const Graph& graph = probes[i].graph;
+    // The runtime itself misshapes some results of empty operands.
+    const auto is_as_defined = [&](const Tensor& result, const Output& output) {
+      return result.is_finite() && result.type() == graph[output.value].type;
+    };
     std::string runs;
     for (const runtime::NamedTensors& feed : probes[i].feeds) {
       try {
-        runs += std::ranges::all_of(session.run(feed), &Tensor::is_finite) ? 'y' : 'n';
+        runs += std::ranges::equal(session.run(feed), graph.outputs, is_as_defined) ? 'y' : 'n';
       } catch (const Error&) {
         runs += 'n';
       }

@@ -16,7 +16,7 @@ struct Probe {
   // In normal form, with static sizes.
   tensor::Graph graph;
   specimen::Spelling spelling;
-  // If not 0, the inputs' axes of this size are declared dynamic.
+  // If not 0, an axis of this size is declared dynamic in the first inputs.
   std::int64_t dynamic_size = 0;
   std::vector<runtime::NamedTensors> feeds;
   // Which of the generator's sources it came from.
