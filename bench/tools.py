@@ -18,7 +18,7 @@ _ONNXSCRIPT = """
 import sys, onnx, onnxscript.optimizer
 onnx.save(onnxscript.optimizer.optimize(onnx.load(sys.argv[1])), sys.argv[2])
 """
-_COMMANDS = {
+COMMANDS = {
     OURS: [str(PROGRAM), "optimize"],
     "onnxslim": [sys.executable, "-m", "onnxslim"],
     "onnxsim": [sys.executable, "-m", "onnxsim"],
@@ -28,7 +28,7 @@ _COMMANDS = {
 
 def run_tool(tool: str, source: Path, result: Path, flags: Sequence[str | Path] = ()) -> Usage:
     try:
-        return measure([*_COMMANDS[tool], source, result, *flags])
+        return measure([*COMMANDS[tool], source, result, *flags])
     except subprocess.CalledProcessError as error:
         raise Failure(f"{tool} failed: {error.stderr[-300:]}") from error
 

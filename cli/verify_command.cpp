@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/proof_output.h"
+#include "cli/rule_names.h"
 #include "io/file.h"
 #include "io/wording.h"
 #include "verify/proof/rule_proof.h"
@@ -116,17 +117,7 @@ class Verify : public Command {
     for (const std::string& path : paths_) {
       for (Rule& rule : rules::read_rules(path)) rules.push_back(std::move(rule));
     }
-    std::vector<std::string> known;
-    for (const Rule& rule : rules) known.insert(known.end(), {rule.group, rule.name});
-    for (const std::string& name : only_) {
-      if (std::ranges::contains(known, name)) continue;
-      throw Error("", fmt::format("there is no group or rule '{}'{}", io::printable(name),
-                                  io::did_you_mean(name, known)));
-    }
-    std::erase_if(rules, [&](const Rule& rule) {
-      return !only_.empty() && !std::ranges::contains(only_, rule.name) &&
-             !std::ranges::contains(only_, rule.group);
-    });
+    keep_only(only_, rules);
     return rules;
   }
 
