@@ -21,7 +21,8 @@ include(cmake/folders.cmake)
 find_package(fmt REQUIRED)
 
 # Each folder may use only those before it.
-foreach(folder io egraph extract tensor frontend runtime rules verify cost optimizer api cli)
+foreach(folder io egraph extract tensor frontend runtime rules verify cost optimizer specimen exporter
+               audit api cli)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/package.cmake)

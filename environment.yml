@@ -29,6 +29,7 @@ dependencies:
   - pip:
       - onnx==1.21.*
       - onnxruntime==1.24.*
+      - onnxscript>=0.7.2,<0.8
       - numpy>=2,<3
       - distributed>=2024.1
       - pytest>=8,<10

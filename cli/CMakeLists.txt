@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-onnxsat_folder(cli USES optimizer extract PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+onnxsat_folder(cli USES optimizer extract exporter audit
+               PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # CLI11 runs once, and is slow to optimize.
 set_source_files_properties(command_line.cpp PROPERTIES
                             COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS ONNXSAT_VERSION="${PROJECT_VERSION}")

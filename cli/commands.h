@@ -15,5 +15,7 @@ std::unique_ptr<Command> rules_command();
 std::unique_ptr<Command> cost_command();
 std::unique_ptr<Command> calibrate_command();
 std::unique_ptr<Command> extract_command();
+std::unique_ptr<Command> export_command();
+std::unique_ptr<Command> audit_command();
 
 }  // namespace onnxsat::cli

@@ -11,6 +11,8 @@ int main(int argc, char** argv) {
       {"prove", "Decide whether one model can replace another, for all sizes", prove_command()},
       {"verify", "Prove rule files, or the built-in rules", verify_command()},
       {"rules", "List the rules by group", rules_command()},
+      {"export", "Write rules, with tests, for the rewriter of onnxscript", export_command()},
+      {"audit", "Test another optimizer on small models made from the rules", audit_command()},
       {"cost", "Estimate a model's latency and peak memory, by operator", cost_command()},
       {"calibrate", "Measure this machine into a target profile", calibrate_command()},
       {"extract", "Extract the cheapest term from an e-graph in JSON", extract_command()},

@@ -20,6 +20,7 @@ from onnxsat._results import (
     RuleVerdict,
     VerifyResult,
 )
+from onnxsat._upstream import AuditResult, ExportedRule, ExportResult, Finding, audit, export
 
 try:
     __version__ = _metadata.version("onnxsat")
@@ -27,12 +28,16 @@ except _metadata.PackageNotFoundError:  # In a clone.
     __version__ = "unknown"
 
 __all__ = [
+    "AuditResult",
     "CheckFailedError",
     "CheckOptions",
     "CheckResult",
     "CompareResult",
     "CostOptions",
+    "ExportResult",
+    "ExportedRule",
     "Fallback",
+    "Finding",
     "OnnxsatError",
     "OptimizeOptions",
     "OptimizeResult",
@@ -41,8 +46,10 @@ __all__ = [
     "ProveResult",
     "RuleVerdict",
     "VerifyResult",
+    "audit",
     "check",
     "compare",
+    "export",
     "optimize",
     "optimize_many",
     "prove",
