@@ -36,7 +36,7 @@ std::vector<const Operator*> relatives_of(const rules::Step& step, const rules::
                                           specimen::Random& random) {
   std::vector<std::pair<std::uint64_t, const Operator*>> ranked;
   for (const Operator& other : tensor::operators()) {
-    if (&other == step.definition || other.operands.empty() ||
+    if (&other == step.definition || other.operands.empty() || other.in_class("ForProofs") ||
         frontend::since_version(other.name, frontend::newest_opset()) == 0) {
       continue;
     }
@@ -126,7 +126,11 @@ std::optional<Probe> Generator::draw(std::size_t source, int opset) {
     surround(probe.graph, random_);
     specimen::name_plainly(probe.graph);
     const tensor::Shape& shape = probe.graph[probe.graph.inputs[0]].type.shape.value();
-    if (!shape.empty() && one_in(5, random_))
+    // ONNX Runtime's Conv may never end on no channels at a size that was not tried here.
+    const bool has_empty_tensor = std::ranges::any_of(
+        probe.graph.values,
+        [](const tensor::Value& value) { return static_bytes(value.type) == 0; });
+    if (!shape.empty() && !has_empty_tensor && one_in(5, random_))
       probe.dynamic_size = one_of(shape, random_).as_integer().value();
     for (const Numbers numbers :
          {Numbers::mixed, Numbers::positive, Numbers::negative, Numbers::whole, Numbers::large})

@@ -83,6 +83,7 @@ tensor::RealRange range_of(const tensor::Traits& traits, tensor::RealRange opera
 std::map<std::string_view, bool> trait_words(const std::string& name) {
   using enum tensor::Effect;
   const tensor::Operator* entry = tensor::find_operator(name);
+  if (entry != nullptr && entry->in_class("ForProofs")) entry = nullptr;
   const tensor::Traits opaque = tensor::traits_of({.type = name});
   const tensor::Traits& traits = entry != nullptr ? entry->traits : opaque;
   const tensor::Effect effect = traits.data_operands == 0 ? unknown : traits.effect;
@@ -118,6 +119,7 @@ std::string operator_table() {
                                  "GlobalMaxPool", "IsInf",   "MatMulInteger", "Shape",
                                  "Size",          "Split",   "Squeeze",       "Unsqueeze"};
   for (const tensor::Operator& entry : tensor::operators()) {
+    if (entry.in_class("ForProofs")) continue;
     // ONNX's Upsample is another operator.
     if (entry.name != "Upsample" &&
         frontend::since_version(entry.name, frontend::newest_opset()) != 0)

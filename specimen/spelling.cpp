@@ -77,7 +77,8 @@ class Speller {
 
   void vary_attributes(const Graph& graph, Node& node) {
     const Operator* definition = find_operator(node.op.type);
-    if (definition == nullptr || node.inputs.empty() || !graph[node.inputs[0]].type.shape) return;
+    if (definition == nullptr || definition->in_class("ForProofs")) return;
+    if (node.inputs.empty() || !graph[node.inputs[0]].type.shape) return;
     const int rank = static_cast<int>(graph[node.inputs[0]].type.shape->size());
     std::erase_if(node.op.attributes, [&](Attribute& attribute) {
       const AttributeSpec* spec = definition->attribute(attribute.name);
