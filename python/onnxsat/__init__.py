@@ -21,6 +21,7 @@ from onnxsat._results import (
     RuleVerdict,
     VerifyResult,
 )
+from onnxsat._upstream import AuditResult, ExportedRule, ExportResult, Finding, audit, export
 
 try:
     __version__ = _metadata.version("onnxsat")
@@ -28,6 +29,7 @@ except _metadata.PackageNotFoundError:  # In a clone.
     __version__ = "unknown"
 
 __all__ = [
+    "AuditResult",
     "CheckFailedError",
     "CheckOptions",
     "CheckResult",
@@ -35,7 +37,10 @@ __all__ = [
     "CostOptions",
     "DiscoverOptions",
     "DiscoverResult",
+    "ExportResult",
+    "ExportedRule",
     "Fallback",
+    "Finding",
     "FoundRule",
     "OnnxsatError",
     "OptimizeOptions",
@@ -45,9 +50,11 @@ __all__ = [
     "ProveResult",
     "RuleVerdict",
     "VerifyResult",
+    "audit",
     "check",
     "compare",
     "discover",
+    "export",
     "optimize",
     "optimize_many",
     "prove",

@@ -31,8 +31,10 @@ Error Rule::error_at(std::size_t offset, std::string_view cause) const {
 }
 
 std::vector<Rule> parse_rules(std::string text, const std::string& file) {
+  // A search that found nothing writes just the version.
+  const bool has_version = text.starts_with("version ") || text.contains("\nversion ");
   std::vector<Rule> rules = parse_syntax(std::move(text), file);
-  if (rules.empty()) throw Error(file, "there is no rule in it");
+  if (rules.empty() && !has_version) throw Error(file, "there is no rule in it");
   std::ranges::for_each(rules, check_rule);
   return rules;
 }

@@ -20,15 +20,13 @@ def test_a_rule_that_turns_a_comparison_with_nan_round_is_refused(tmp_path):
         with_rule(rule, model, tmp_path)
 
 
-def test_a_rule_does_not_undo_integer_arithmetic_that_wraps(tmp_path):
+def test_a_rule_that_undoes_integer_arithmetic_that_wraps_is_refuted(tmp_path):
     model = parse(
         "g (int32[2] x) => (int32[2] y) <int32 two = {2}> { d = Mul(x, two) y = Div(d, two) }"
     )
     rule = "scope any type, rank <= 1 match Y = Div(Mul(X, 2), 2) build Y = X"
-    result, report = with_rule(rule, model, tmp_path)
-    feeds = {"x": np.array([3, 2**30 + 1], np.int32)}
-    assert "own" not in report["rules_used"]
-    assert Session(result).run(feeds)[0].tolist() == [3, 1 - 2**30]
+    with pytest.raises(Failure, match="is refuted"):
+        with_rule(rule, model, tmp_path)
 
 
 def test_a_rule_that_asks_nothing_of_its_readers_still_keeps_an_epsilon(tmp_path):
