@@ -43,6 +43,17 @@ class CaughtInterrupt {
   struct sigaction previous_{};
 };
 
+// Throws Error if somebody else wrote that content.
+bool has_content(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  // This look does not make it an input.
+  const io::FileGuard aside;
+  const std::string text = io::read_text(path);
+  if (text.empty() || text.contains(discovery::kRuleFileMark)) return !text.empty();
+  throw Error(path, "discover did not write this file, and would replace it; name another");
+}
+
 class Discover : public Command {
  public:
   void declare(Parser& parser) override {
@@ -78,7 +89,11 @@ class Discover : public Command {
       deadline_ = time_limit_.transform(share);
       models.push_back(search_model(std::move(subjects[i]), console));
     }
-    write_rules();
+    if (search.findings().empty() && holds_earlier_finds_) {
+      console.note(io::printable(paths_.back()) + " keeps what it held, since nothing was found");
+    } else {
+      write_rules();
+    }
     show(models, console);
     return kDone;
   }
@@ -97,6 +112,7 @@ class Discover : public Command {
                   "give one or more models, and then the file to write, which ends in .rules");
     }
     io::check_writable(paths_.back());
+    holds_earlier_finds_ = has_content(paths_.back());
     const optimizer::Options known = known_rules(console);
     std::vector<Subject> subjects;
     for (const std::string& path : std::span(paths_).first(paths_.size() - 1)) {
@@ -204,6 +220,7 @@ class Discover : public Command {
   }
 
   std::vector<std::string> paths_;
+  bool holds_earlier_finds_ = false;
   InputOptions inputs_;
   TargetOptions target_;
   optimizer::RuleSwitches switches_;

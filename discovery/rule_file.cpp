@@ -9,9 +9,9 @@ namespace onnxsat::discovery {
 std::string rule_file(std::span<const Finding> findings, const std::string& target) {
   std::string text = fmt::format(
       "version 2\n\n"
-      "# Found and proved by onnxsat discover. Each saving is modelled for the target '{}',\n"
+      "{} Each saving is modelled for the target '{}',\n"
       "# and comes on top of those above it.\n",
-      io::printable(target));
+      kRuleFileMark, io::printable(target));
   for (const Finding& finding : findings) {
     text += fmt::format("\n# {}\n# Saves {:.1f} of {:.1f} us ({:.2f}%) in {}.\nrule {}\n{}",
                         finding.equation, finding.saves, finding.cost_before,

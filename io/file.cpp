@@ -88,7 +88,8 @@ class Temporaries {
   static void install_handlers() {
     for (std::size_t i = 0; i < kSignals.size(); ++i) {
       sigaction(kSignals[i], nullptr, &previous[i]);
-      if (previous[i].sa_handler == SIG_IGN) continue;
+      // Whoever handles a signal may go on, and then needs the file.
+      if (previous[i].sa_handler != SIG_DFL) continue;
       struct sigaction action{};
       // A file size limit then shows as a failed write, like a full disk.
       action.sa_handler = kSignals[i] == SIGXFSZ ? SIG_IGN : on_signal;
@@ -97,7 +98,9 @@ class Temporaries {
   }
 
   static void restore_handlers() {
-    for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &previous[i], nullptr);
+    for (std::size_t i = 0; i < kSignals.size(); ++i) {
+      if (previous[i].sa_handler == SIG_DFL) sigaction(kSignals[i], &previous[i], nullptr);
+    }
   }
 
   static void on_signal(int number) {

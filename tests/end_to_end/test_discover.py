@@ -133,6 +133,19 @@ def test_the_known_rules_are_not_overwritten(rules):
     assert "rule own" in rules.read_text()
 
 
+def test_no_rule_is_lost_to_a_run_that_finds_nothing(rules):
+    rules.write_text("rule own match Y = Identity(X) build Y = X\n")
+    assert run("discover", pair("blend"), rules, "--time-limit", "0").returncode == 2
+    assert "rule own" in rules.read_text()
+    rules.unlink()
+    discover(pair("blend"), rules, "--time-limit", "0")
+    assert run("verify", rules).returncode == 0
+    assert discover(pair("blend"), rules, *QUICK)["rules"]
+    found = rules.read_text()
+    assert not discover(pair("blend"), rules, "--time-limit", "0")["rules"]
+    assert rules.read_text() == found
+
+
 def test_the_benchmark_ends_on_its_headline(tmp_path):
     for path in PAIRS.glob("root_of_square.*"):
         shutil.copy(path, tmp_path)
