@@ -95,7 +95,10 @@ class ClassWriter {
     for (const std::string& variable : code_.carried)
       check += line_of_code(8, fmt::format("self._{0} = {0}", variable));
     check += line_of_code(8, "return MatchResult()");
-    result_.body = fmt::format("{}{}\n{}\n{}", constructor(keeps_nodes), pattern, check, rewrite);
+    const std::string cleanup =
+        line_of_code(4, "def cleanup(self):") + line_of_code(8, "_forget_shapes()");
+    result_.body =
+        fmt::format("{}{}\n{}\n{}\n{}", constructor(keeps_nodes), pattern, check, rewrite, cleanup);
     return std::move(result_);
   }
 

@@ -16,6 +16,10 @@ class _Builder:
         return lambda *operands, **attributes: self._add(op_type, operands, attributes)
 
     def finish(self, result: ir.Value) -> ir.Value:
+        # A variable may stand for an inner value of the match, which the rewriter then removes.
+        read = [result, *(x for _, inputs, _ in self._made for x in inputs if x is not None)]
+        is_lost = not self.site.keeps_nodes and any(x.producer() in self.site.nodes for x in read)
+        _require(not is_lost, "the right side reads no node that is removed")
         _require_spare_bits(self.site, self._made, result)
         # The replacement takes the old value's name, so it cannot be one that has its own.
         result = self._in_graph(result) if result.graph is None else self._op.Identity(result)
@@ -26,17 +30,19 @@ class _Builder:
     def _add(self, op_type: str, operands: Sequence[Any], given: dict[str, Any]) -> ir.Value:
         inputs = self._as_values(op_type, operands)
         attributes = _as_attributes(op_type, given, _dtype(inputs[0]), self.site.opset)
-        result_type, shape = _infer(op_type, inputs, attributes, self.site.opset)
+        [(dtype, shape)] = _infer(op_type, inputs, attributes, self.site.opset)
         if op_type == "MatMul":
             _require_plain_batches(*map(_shape, inputs))
         is_constant = all(value is None or _is_constant(value) for value in inputs)
-        if is_constant and not (_is(op_type, "repeats") and math.prod(shape.numpy()) > 16384):
+        if is_constant and not (_is(op_type, "repeats") and math.prod(_static(shape)) > 16384):
             result = _constant(_fold(op_type, inputs, attributes, self.site.opset))
         else:
-            _require_kernel(self.site, op_type, result_type.dtype)
+            _require_kernel(self.site, op_type, dtype)
             linked = [None if value is None else self._in_graph(value) for value in inputs]
             result = getattr(self._op, op_type)(*linked, **{a.name: a for a in attributes})
-            result.type, result.shape = result_type, shape
+            result.type = ir.TensorType(dtype)
+            shape = _shape(result)
+            result.shape = ir.Shape([size if _is_static(size) else None for size in shape])
         self._made.append((op_type, inputs, result))
         return result
 
@@ -171,7 +177,7 @@ def _reshape(op: _Builder, x: Any, *, shape: list[Any]) -> ir.Value:
     if not _is_static(copied):
         _require(sum(not _is_static(size) for size in shape) == 1, "one size at most is dynamic")
     result = op.Reshape(x, [size if _is_static(size) else -1 for size in copied])
-    result.shape = ir.Shape([size if _is_static(size) else size.name for size in shape])
+    _note_shape(result, shape)
     return result
 
 

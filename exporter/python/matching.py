@@ -57,6 +57,9 @@ class _Site:
         owner = self.graph if isinstance(self.graph, ir.Function) else context.model
         self.opset: int = owner.opset_imports.get("", 0)
         _require(self.opset >= 13, "the opset is 13 or later")
+        _PASS.opset = self.opset
+        _note_inputs(context.model.graph)
+        self.keeps_nodes = keeps_nodes
         self.is_main = self.graph is context.model.graph
         self.root: ir.Node = context.root
         self.dtype: ir.DataType | None = None
@@ -83,10 +86,8 @@ class _Site:
             _fail("the node is constant")
         _require(len(node.outputs) == 1, "the node has one output")
         _require(not any(a.is_ref() for a in node.attributes.values()), "the attributes are given")
-        result = node.outputs[0]
-        if result.type is None or result.shape is None:
-            inferred = _infer(node.op_type, node.inputs, node.attributes.values(), self.opset)
-            result.type, result.shape = inferred
+        _require(_shape_if_known(node.outputs[0]) is not None, "the node's result has a rank")
+        _require(_is_standard(node), "ONNX Runtime keeps to the standard here")
         self.nodes.append(node)
 
     def require_rank(self, greatest: int, *values: ir.Value) -> None:
@@ -103,84 +104,6 @@ def _is_dequantized(value: ir.Value) -> bool:
     while _type_of(producer) == "Cast" and producer.inputs[0].dtype not in _FLOATS:
         producer = producer.inputs[0].producer()
     return _is(_type_of(producer), "dequantizes")
-
-
-def _infer(
-    op_type: str, inputs: Sequence[ir.Value | None], attributes: Iterable[ir.Attr], opset: int
-) -> tuple[ir.TypeProtocol | None, ir.Shape | None]:
-    """The type and the shape of a node's result. It fails if ONNX rejects the node."""
-    names = ["" if value is None else f"input_{i}" for i, value in enumerate(inputs)]
-    node = onnx.helper.make_node(op_type, names, ["result"])
-    node.attribute.extend(map(ir.serde.serialize_attribute, attributes))
-    types, lists = {}, {}
-    for name, value in zip(names, inputs, strict=True):
-        if value is None:
-            continue
-        sizes = [size if isinstance(size, int) else size.name for size in _shape(value)]
-        types[name] = onnx.helper.make_tensor_type_proto(_dtype(value), sizes)
-        if len(sizes) <= 1 and _is_constant(value):
-            lists[name] = onnx.numpy_helper.from_array(_array(value), name)
-    try:
-        schema = onnx.defs.get_schema(op_type, opset)
-        imports = [onnx.helper.make_opsetid("", opset)]
-        found = onnx.shape_inference.infer_node_outputs(schema, node, types, lists, None, imports)
-    except (
-        onnx.defs.SchemaError,
-        onnx.checker.ValidationError,
-        onnx.shape_inference.InferenceError,
-    ) as error:
-        _fail(f"{op_type} is not valid here: {error}")
-    _require("result" in found, f"{op_type} has a type")
-    return (
-        ir.serde.deserialize_type_proto_for_type(found["result"]),
-        ir.serde.deserialize_type_proto_for_shape(found["result"]),
-    )
-
-
-class _Size:
-    """A size that is known only at run time. A comparison is true only if it always holds."""
-
-    def __init__(self, name: str | None = None, identity: object = None) -> None:
-        self.name = name
-        self.identity = identity or name or object()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Size) and self.identity == other.identity
-
-    def __lt__(self, other: object) -> bool:
-        return False
-
-    def __add__(self, other: object) -> _Size:
-        return self if other == 0 else _Size()
-
-    def __mul__(self, other: object) -> _Size:
-        return self if other == 1 else _Size()
-
-    def __rsub__(self, other: object) -> _Size:
-        return _Size()
-
-    __le__ = __ge__ = __eq__
-    __ne__ = __gt__ = __lt__
-    __radd__ = __sub__ = __add__
-    __rmul__ = __mul__
-
-
-def _shape(value: ir.Value) -> list[Any]:
-    if _is_constant(value):
-        return list(ir.convenience.get_const_tensor(value).shape.numpy())
-    _require(value.shape is not None, f"{value.name} has a shape")
-    return [_size_at(value, axis) for axis in range(len(value.shape))]
-
-
-def _size_at(value: ir.Value, axis: int) -> int | _Size:
-    size = value.shape[axis]
-    if isinstance(size, int) and size >= 0:
-        return size
-    name = getattr(size, "value", None)
-    # Exporters give one name to sizes that differ, and runtimes accept that.
-    inputs = value.graph.inputs if value.graph is not None else []
-    names = [getattr(other, "value", None) for given in inputs for other in given.shape or []]
-    return _Size(name) if name and names.count(name) < 2 else _Size(None, (value, axis))
 
 
 def _rank(value: ir.Value) -> int:
@@ -307,6 +230,10 @@ def _read_pad(result: ir.Value) -> dict[str, Any]:
     pads = [0] * 2 * rank
     for i, axis in enumerate(axes):
         pads[axis % rank], pads[rank + axis % rank] = given[i], given[len(axes) + i]
+    shape = _shape(result.producer().inputs[0])
+    for size, before, after in zip(shape, pads[:rank], pads[rank:], strict=True):
+        # ONNX Runtime lets one side crop what the other adds.
+        _require(before * after >= 0 or size >= -min(before, after), "only the input is cropped")
     return {"pads": pads, "value": (_operand(result, 2, []) or [0.0])[0]}
 
 
@@ -333,7 +260,7 @@ def _read_reduction(result: ir.Value) -> dict[str, Any]:
     axes = _operand(result, 1, given["axes"])
     _require(shape and (axes or not given["noop_with_empty_axes"]), "an axis is reduced")
     # ONNX Runtime ignores the negative axes of an empty tensor.
-    _require(min(axes, default=0) >= 0 or not any(n == 0 for n in shape), "the axes count")
+    _require(min(axes, default=0) >= 0 or all(n >= 1 for n in shape), "the axes count")
     axes = sorted(axis % len(shape) for axis in axes or range(len(shape)))
     return {"axes": axes, "keepdims": given["keepdims"]}
 
