@@ -80,6 +80,30 @@ bool needs_a_model(const Expr& condition) {
   return needs;
 }
 
+bool is_call(const Expr& expr, std::string_view name) {
+  return expr.kind == Kind::call && expr.name == name;
+}
+
+// One side of an `and`, and the condition without it.
+struct Half {
+  Expr dropped;
+  Expr rest;
+};
+
+std::vector<Half> halves_of(const Expr& condition) {
+  std::vector<Half> halves;
+  if (!is_call(condition, "and") && !is_call(condition, "or")) return halves;
+  for (std::size_t side = 0; side < 2; ++side) {
+    const Expr& part = condition.args[side];
+    if (is_call(condition, "and") && !is_call(part, "and"))
+      halves.emplace_back(part, condition.args[1 - side]);
+    for (Half& inner : halves_of(part))
+      halves.emplace_back(std::move(inner.dropped), condition).rest.args[side] =
+          std::move(inner.rest);
+  }
+  return halves;
+}
+
 class Loosener {
  public:
   Loosener(const Rule& rule, const rules::VariantChoice& choice)
@@ -106,14 +130,26 @@ class Loosener {
 
   void drop_conditions(std::string_view keyword, Clause clause) {
     for (std::size_t i = 0; i < (left_.*clause).size(); ++i) {
-      Statement statement = (left_.*clause)[i];
-      Rule& rule = add(fmt::format("{} {}", keyword, to_text(statement.value)));
-      (rule.*clause).erase((rule.*clause).begin() + static_cast<std::ptrdiff_t>(i));
-      found_.back().condition = statement.value;
-      if (needs_a_model(statement.value)) continue;
-      statement.value = {Kind::call, "not", {statement.value}, statement.value.offset};
-      found_.back().opposite.emplace(rule).where.push_back(std::move(statement));
+      const Expr& whole = (left_.*clause)[i].value;
+      if (!is_call(whole, "and")) drop_condition(keyword, clause, i, whole, std::nullopt);
+      for (const Half& half : halves_of(whole))
+        drop_condition(keyword, clause, i, half.dropped, half.rest);
     }
+  }
+
+  void drop_condition(std::string_view keyword, Clause clause, std::size_t position,
+                      const Expr& dropped, const std::optional<Expr>& rest) {
+    Statement statement = (left_.*clause)[position];
+    Rule& rule = add(fmt::format("{} {}", keyword, to_text(dropped)));
+    if (rest) {
+      (rule.*clause)[position].value = *rest;
+    } else {
+      (rule.*clause).erase((rule.*clause).begin() + static_cast<std::ptrdiff_t>(position));
+    }
+    found_.back().condition = dropped;
+    if (needs_a_model(dropped)) return;
+    statement.value = {Kind::call, "not", {dropped}, dropped.offset};
+    found_.back().opposite.emplace(rule).where.push_back(std::move(statement));
   }
 
   void free_attributes(const Step& step) {

@@ -24,8 +24,9 @@ struct Loosening {
 // The rule for the chosen operators alone, with its left side for a right side.
 rules::Rule left_side_of(const rules::Rule& rule, const rules::VariantChoice& choice);
 
-// One for each condition, shape, fixed attribute, number and left-out bias, and for the scope. Each
-// has a variant for the same choice, on which drawing may throw Error if a name is left unbound.
+// One for each condition or half of an `and`, each shape, fixed attribute, number and left-out
+// bias, and for the scope. Each has a variant for the same choice, on which drawing may throw Error
+// if a name is left unbound.
 std::vector<Loosening> loosenings(const rules::Rule& rule, const rules::VariantChoice& choice);
 
 // The left side with another operator in the place of a step's, whose further attributes are free.
