@@ -34,15 +34,33 @@ std::vector<RuleToExport> rules_called(const std::string& name) {
                                 hint.empty() ? "; 'onnxsat rules' lists them" : hint));
   }
   for (rules::Rule& rule : rules::read_rules(name)) found.emplace_back(std::move(rule), false);
+  if (found.empty()) throw Error(name, "the file has no rules");
   return found;
 }
 
-// Empty if a rule from a file may be used.
-std::string objection_to(const rules::Rule& rule) {
+struct Objection {
+  // Empty if the rule may be used.
+  std::string reason;
+  // `verify` refutes or refuses it, and does not merely leave it open.
+  bool is_decided = false;
+};
+
+Objection objection_to(const rules::Rule& rule) {
   const verify::RuleProof proof = verify::verify_rule(rule);
-  if (proof.tested) return "only a built-in rule may be marked tested";
+  if (proof.tested) return {"only a built-in rule may be marked tested", true};
   const std::string failure = describe_failure(proof);
-  return failure.empty() ? "" : "it does not pass 'onnxsat verify': " + failure;
+  if (failure.empty()) return {};
+  const bool is_refuted = proof.verdict == verify::Verdict::refuted;
+  const bool is_refused = proof.is_refused() || proof.verdict == verify::Verdict::vacuous;
+  const char* verb = is_refused ? "refuses" : (is_refuted ? "refutes" : "cannot prove");
+  return {fmt::format("'onnxsat verify' {} it:\n{}", verb, failure), is_refuted || is_refused};
+}
+
+std::string with_later_lines_indented(std::string_view text) {
+  while (text.ends_with('\n')) text.remove_suffix(1);
+  std::string indented;
+  for (const char c : text) indented += c == '\n' ? "\n    " : std::string(1, c);
+  return indented;
 }
 
 class ExportRules : public Command {
@@ -52,21 +70,29 @@ class ExportRules : public Command {
         "RULE", words_,
         "Built-in rules or groups, 'all', or .rules files; then the FOLDER to write to");
     parser.choice("--to", {"onnxscript"}, target_, "The rewriter that the rules are for");
+    parser.flag("--fast-math", fast_math_,
+                "Also export rules that hide or spread a NaN or an infinity");
   }
 
   ExitCode run(Console& console) override {
-    if (words_.size() < 2 || target_.empty())
-      throw Error("", "write: onnxsat export RULE... --to onnxscript FOLDER");
+    if (words_.size() < 2) throw Error("", "write: onnxsat export RULE... --to onnxscript FOLDER");
+    if (target_.empty())
+      throw Error("", "name the rewriter that the rules are for: add --to onnxscript");
     const std::string& folder = words_.back();
     if (folder.empty() || io::has_extension(folder, ".rules"))
       throw Error("", fmt::format("the last argument, '{}', must be the folder to write to",
                                   io::printable(folder)));
     Json entries = Json::array();
     std::size_t exported = 0;
+    bool has_wrong_rule = false;
     const std::vector<RuleToExport> chosen = chosen_rules();
     for (const auto& [rule, is_builtin] : chosen) {
       console.progress(fmt::format("exporting {} of {}", entries.size() + 1, chosen.size()));
-      exporter::Export result{.refusal = is_builtin ? "" : objection_to(rule)};
+      const Objection objection = is_builtin ? Objection() : objection_to(rule);
+      has_wrong_rule |= objection.is_decided;
+      exporter::Export result{.refusal = objection.reason};
+      if (result.refusal.empty() && rule.fast_math && !fast_math_)
+        result.refusal = "it may hide or spread a NaN or an infinity; --fast-math allows that";
       if (result.refusal.empty()) result = exporter::export_rule(rule);
       exporter::write_files(result, folder);
       exported += result.refusal.empty() ? 1 : 0;
@@ -81,6 +107,7 @@ class ExportRules : public Command {
     console.summarize(
         fmt::format("{} of {} exported to {}", exported, chosen.size(), io::printable(folder)));
     console.write_json({{"rules", entries}});
+    if (has_wrong_rule) return kDifferent;
     return exported > 0 ? kDone : kUndecided;
   }
 
@@ -108,15 +135,17 @@ class ExportRules : public Command {
   static void show(const rules::Rule& rule, const exporter::Export& result, Console& console) {
     const std::string name = io::printable(rule.name);
     if (!result.refusal.empty())
-      return console.print(
-          fmt::format("{}  {}: {}", Console::styled("refused", Tone::bad), name, result.refusal));
-    console.summarize(fmt::format("{} {}: tests {} firing, {} not",
+      return console.print(fmt::format("{}  {}: {}", Console::styled("refused", Tone::bad), name,
+                                       with_later_lines_indented(result.refusal)));
+    console.summarize(fmt::format("{} {}, with {} firing case{} and {} near miss{}",
                                   Console::styled("exported", Tone::good), name,
-                                  result.firing_cases, result.near_misses));
+                                  result.firing_cases, result.firing_cases == 1 ? "" : "s",
+                                  result.near_misses, result.near_misses == 1 ? "" : "es"));
   }
 
   std::vector<std::string> words_;
   std::string target_;
+  bool fast_math_ = false;
 };
 
 }  // namespace

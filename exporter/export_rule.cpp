@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "exporter/cases.h"
 #include "exporter/python_text.h"
@@ -20,21 +22,40 @@ namespace {
 
 constexpr std::size_t kLongestName = 200;
 
+// The folder comes first on Python's path, so a file there hides the module of its name. These are
+// sys.stdlib_module_names, and what the rewriter and the tests import.
+constexpr std::string_view kModules =
+    " abc aifc annotationlib antigravity argparse array ast asynchat asyncio asyncore atexit"
+    " audioop base64 bdb binascii bisect builtins bz2 cProfile calendar cgi cgitb chunk cmath"
+    " cmd code codecs codeop collections colorsys compileall compression concurrent configparser"
+    " conftest contextlib contextvars copy copyreg crypt csv ctypes curses dataclasses datetime"
+    " dbm decimal difflib dis distutils doctest email encodings ensurepip enum errno"
+    " faulthandler fcntl filecmp fileinput fnmatch fractions ftplib functools gc genericpath"
+    " getopt getpass gettext glob google graphlib grp gzip hashlib heapq hmac html http idlelib"
+    " imaplib imghdr imp importlib inspect io ipaddress itertools json keyword lib2to3 linecache"
+    " locale logging lzma mailbox mailcap marshal math mimetypes ml_dtypes mmap modulefinder"
+    " msilib msvcrt multiprocessing netrc nis nntplib nt ntpath nturl2path numbers numpy onnx"
+    " onnx_ir onnxruntime onnxscript opcode operator optparse os ossaudiodev packaging pathlib"
+    " pdb pickle pickletools pipes pkgutil platform plistlib poplib posix posixpath pprint"
+    " profile pstats pty pwd py_compile pyclbr pydoc pydoc_data pyexpat pytest queue quopri"
+    " random re readline reprlib resource rlcompleter runpy sched secrets select selectors"
+    " shelve shlex shutil signal site smtpd smtplib sndhdr socket socketserver spwd sqlite3"
+    " sre_compile sre_constants sre_parse ssl stat statistics string stringprep struct"
+    " subprocess sunau sympy symtable sys sysconfig syslog tabnanny tarfile telnetlib tempfile"
+    " termios test textwrap this threading time timeit tkinter token tokenize tomllib trace"
+    " traceback tracemalloc tty turtle turtledemo types typing typing_extensions unicodedata"
+    " unittest urllib uu uuid venv warnings wave weakref webbrowser winreg winsound wsgiref"
+    " xdrlib xml xmlrpc zipapp zipfile zipimport zlib zoneinfo ";
+
 void require_module_name(const std::string& name) {
-  // The folder comes first on Python's path, so a file there hides the module of its name.
-  static const std::set<std::string> kModules = {
-      "abc",         "array",      "collections", "copy",     "enum",    "functools", "io",
-      "itertools",   "json",       "math",        "numbers",  "numpy",   "onnx",      "onnx_ir",
-      "onnxruntime", "onnxscript", "operator",    "os",       "pytest",  "queue",     "random",
-      "re",          "select",     "signal",      "string",   "struct",  "sys",       "time",
-      "token",       "types",      "typing",      "unittest", "conftest"};
   const auto is_plain = [](unsigned char c) {
     return c < 128 && (std::isalnum(c) != 0 || c == '_');
   };
   if (!std::ranges::all_of(name, is_plain) || name[0] == '_' || is_keyword(name) ||
       name.size() > kLongestName)
     throw Refusal("its name cannot be that of a Python module");
-  if (kModules.contains(name)) throw Refusal("its file would hide the Python module of that name");
+  if (kModules.contains(" " + name + " "))
+    throw Refusal("its file would hide the Python module of that name");
   if (name.ends_with("_test") || name.ends_with("_cases"))
     throw Refusal("its name could be that of another rule's tests");
 }
@@ -49,6 +70,10 @@ std::vector<rules::VariantChoice> choices_of(const rules::Rule& rule) {
     }
   }
   return choices;
+}
+
+std::string heading_of_tests(const std::string& name) {
+  return fmt::format("Tests of {0}.py. {0}_cases/ has the same models, as pairs.\n", name);
 }
 
 // Collects the test file's methods, and the same cases as pairs of models.
@@ -75,8 +100,7 @@ class TestWriter {
   }
 
   [[nodiscard]] std::string module(const std::vector<std::string>& unmissed) const {
-    std::string about =
-        fmt::format("Tests of {0}.py. {0}_cases/ has the same models, as pairs.\n", rule_.name);
+    std::string about = heading_of_tests(rule_.name);
     if (!unmissed.empty())
       about +=
           fmt::format("\nNo model was found that fails only:\n  {}\n", fmt::join(unmissed, "\n  "));
@@ -120,7 +144,8 @@ Export export_or_refuse(const rules::Rule& rule) {
     throw Refusal(
         "it would have no test: no small model was found on which it fires and ONNX Runtime runs "
         "both sides");
-  Export exported{.firing_cases = static_cast<int>(cases.firing.size()),
+  Export exported{.name = rule.name,
+                  .firing_cases = static_cast<int>(cases.firing.size()),
                   .near_misses = static_cast<int>(cases.near_misses.size()),
                   .unmissed = cases.unmissed};
   TestWriter tests(rule, exported.files);
@@ -129,6 +154,33 @@ Export export_or_refuse(const rules::Rule& rule) {
   exported.files.emplace_back(rule.name + ".py", module);
   exported.files.emplace_back(rule.name + "_test.py", tests.module(cases.unmissed));
   return exported;
+}
+
+// The text of a file that an earlier export wrote, if there is one. Throws Error on any other file.
+std::string earlier_export(const std::filesystem::path& path,
+                           const std::vector<std::string>& marks) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) return "";
+  std::ostringstream text;
+  if (std::filesystem::is_regular_file(path, ignored)) text << std::ifstream(path).rdbuf();
+  const std::string_view header = text.view().substr(0, text.view().find("\nfrom __future__"));
+  if (std::ranges::none_of(marks, [&](const std::string& mark) { return header.contains(mark); }))
+    throw Error(
+        path, "onnxsat did not write this file, so it stays; move it, or export to another folder");
+  return text.str();
+}
+
+// Only those that the earlier tests name.
+void remove_cases(const std::filesystem::path& folder, std::string_view tests) {
+  constexpr std::string_view kMethod = "\n    def test_";
+  for (std::size_t at = tests.find(kMethod); at != std::string_view::npos;
+       at = tests.find(kMethod)) {
+    tests.remove_prefix(at + kMethod.size());
+    const std::string name(tests.substr(0, tests.find_first_of("(/")));
+    std::error_code ignored;
+    for (const char* side : {".before.onnxtxt", ".after.onnxtxt"})
+      std::filesystem::remove(folder / (name + side), ignored);
+  }
 }
 
 }  // namespace
@@ -142,6 +194,12 @@ Export export_rule(const rules::Rule& rule) {
 }
 
 void write_files(const Export& exported, const std::string& folder) {
+  if (exported.files.empty()) return;
+  const std::string stem = std::filesystem::path(folder) / exported.name;
+  earlier_export(stem + ".py",
+                 {"\nonnxsat proved this rule, and wrote this file", "\nonnxsat wrote this file"});
+  remove_cases(stem + "_cases",
+               earlier_export(stem + "_test.py", {heading_of_tests(exported.name)}));
   for (const File& file : exported.files) {
     const std::filesystem::path path = std::filesystem::path(folder) / file.path;
     std::error_code failure;

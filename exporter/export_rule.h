@@ -16,6 +16,7 @@ struct File {
 };
 
 struct Export {
+  std::string name;
   // If not empty, why the rule cannot be said; there are then no files.
   std::string refusal;
   std::vector<File> files;
@@ -28,7 +29,8 @@ struct Export {
 // The rule must be right; nothing here proves it.
 Export export_rule(const rules::Rule& rule);
 
-// Makes the folders, and writes each file whole or not at all. Throws Error.
+// Makes the folders, and writes each file whole or not at all, in the place of an earlier export of
+// the rule. Throws Error, also if a file of another origin is in the way.
 void write_files(const Export& exported, const std::string& folder);
 
 }  // namespace onnxsat::exporter

@@ -75,6 +75,11 @@ std::string instances_of(const std::string& name, const SharedClass& shared, int
 
 std::string docstring_of(const rules::Rule& rule) {
   std::string text = rule.description.empty() ? rule.name : rule.description;
+  if (rule.fast_math) {
+    text +=
+        "\n\nThis is fast math: where the model gives a NaN or an infinity, the result may give a\n"
+        "number, and a NaN or an infinity may reach elements that were finite.";
+  }
   text +=
       rule.tested.empty()
           ? "\n\nonnxsat proved this rule, and wrote this file from it:\n\n"

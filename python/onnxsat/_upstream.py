@@ -57,12 +57,17 @@ def _listed(given: StrPath | Sequence[StrPath]) -> list[str]:
 
 
 def export(
-    rules: StrPath | Sequence[StrPath], folder: StrPath, *, to: str = "onnxscript"
+    rules: StrPath | Sequence[StrPath],
+    folder: StrPath,
+    *,
+    to: str = "onnxscript",
+    fast_math: bool = False,
 ) -> ExportResult:
     """Write built-in rules or groups, or those of .rules files, for another project's rewriter."""
     words = map(_path_argument, [*_listed(rules), folder])
+    flags = [f"--to={to}", *(["--fast-math"] if fast_math else [])]
     with scratch_folder() as scratch:
-        answer = run_program(["export", f"--to={to}", *words], scratch)
+        answer = run_program(["export", *flags, *words], scratch)
     found = [ExportedRule(r["name"], r["status"], r["reason"]) for r in answer.document["rules"]]
     return ExportResult(answer.text, answer.document, found)
 

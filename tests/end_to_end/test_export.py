@@ -37,7 +37,7 @@ RULES = [
 
 def export(folder, *rules):
     done = run("export", *rules, "--to", "onnxscript", folder, "--json", "-")
-    assert done.returncode in (0, 3), done.stderr
+    assert done.returncode in (0, 1, 3), done.stderr
     return {rule["name"]: rule for rule in json.loads(done.stdout)["rules"]}
 
 
@@ -142,6 +142,82 @@ def test_sizes_are_not_equal_by_their_names(other, fires, exported):
     assert (rewritten(exported / "expand_into_right_operand.py", model) is not None) == fires
 
 
+@pytest.mark.parametrize(("declared", "width"), [("N,4", 4), ("1,8", 8)])
+def test_an_outputs_declared_sizes_are_not_believed(declared, width, exported):
+    model = parse(
+        f"""g (float[N,8] x) => (float[{declared}] y)
+          <int64[3] r = {{-1,2,4}}, int64[2] s = {{-1,{width}}}> {{
+          t = Reshape(x, r) y = Reshape(t, s) }}"""
+    )
+    result = rewritten(exported / "reshape_twice.py", model)
+    assert difference(model, result, {"x": normal(3, 8)}, "none") == 0
+
+
+def test_sizes_in_a_branch_are_not_equal_by_their_names(tmp_path):
+    export(tmp_path, "expand_nothing")
+    model = parse(
+        """g (float[N] x, float[N] z, bool c) => (float[M] y) {
+          y = If(c) <then_branch = a () => (float[K] p) <float[N] e> {
+                       t = Relu(x) s = Shape(z) e = Expand(t, s) p = Relu(e) },
+                     else_branch = b () => (float[J] q) { q = Relu(z) }> }"""
+    )
+    assert rewritten(tmp_path / "expand_nothing.py", model) is None
+
+
+def test_shapes_are_derived_through_a_deep_model_and_anew_in_each_pass(exported):
+    chain = " ".join(f"t{i + 1} = Neg(t{i})" for i in range(1200))
+    text = f"""g (float[N,3] a, float[N,3] t0) => (float[N,3] y) <int64[2] shape = {{1,3}}> {{
+      {chain} e = Expand(t1200, shape) y = Add(a, e) }}"""
+    model = ir.serde.deserialize_model(parse(text))
+    rules = load(exported / "expand_into_right_operand.py").rules
+    assert rules.apply_to_model(model) == 0
+    model.graph.inputs[1].shape = ir.Shape([1, 3])
+    assert rules.apply_to_model(model) == 1
+
+
+SLICED = """(float[4] x) => (float[M] y)
+  <int64[1] s = {{-1}}, int64[1] e = {{{}}}, int64[1] a = {{0}}, int64[1] k = {{{}}}> {{
+  t = Neg(x) y = Slice(t, s, e, a, k) }}"""
+REDUCED = """(float[N,4,3] x) => (float[A,B,C] y)
+  <int64[1] a = {{{}}}, int64[1] one = {{1}}, int64[1] e = {{3}}> {{
+  t = ReduceSum(x, a) y = Slice(t, one, e, one) }}"""
+OWN_RULES = """
+rule pad scope rank <= 1 match Y = Neg(Neg(Pad<pads=$p>(X))) build Y = Pad<pads=$p>(X)
+rule concat scope rank <= 2 match Y = Neg(Neg(Concat<axis=0>(A, B))) build Y = Concat<axis=0>(A, B)
+rule prelu scope rank <= 1 match Y = Neg(Neg(PRelu(A, B))) build Y = PRelu(A, B)
+"""
+NEGATED = "u = Neg(t) y = Neg(u) }}"
+PADDED = "(float[2] x) => (float[M] y) <int64[2] p = {{{}, 4}}> {{ t = Pad(x, p) " + NEGATED
+JOINED = "(float[{},3] a, float[2,{}] b) => (float[M,K] y) {{ t = Concat<axis=0>(a, b) " + NEGATED
+SLOPED = "(float[N] x, float[{}] s) => (float[M] y) {{ t = PRelu(x, s) " + NEGATED
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "plain", "odd"),
+    [
+        ("slice_before_unary", SLICED, (1, -1), (2**63 - 1, -1)),
+        ("slice_before_unary", SLICED, (1, -1), (2**31 - 1, -1)),
+        ("slice_before_unary", SLICED, (1, -1), (1, -(2**40))),
+        ("slice_before_reduction", REDUCED, (2,), (-1,)),
+        ("pad", PADDED, (-2,), (-3,)),
+        ("concat", JOINED, (1, 3), ("N", "B")),
+        ("prelu", SLOPED, (1,), (3,)),
+    ],
+    ids=lambda given: given if isinstance(given, str) and given.isidentifier() else "",
+)
+def test_it_stays_where_the_runtime_departs_from_the_standard(name, text, plain, odd, tmp_path):
+    own = [line for line in OWN_RULES.splitlines() if line.startswith(f"rule {name} ")]
+    assert own_rule(tmp_path, own[0]) if own else export(tmp_path, name)
+    assert rewritten(tmp_path / f"{name}.py", parse("g " + text.format(*plain))) is not None
+    assert rewritten(tmp_path / f"{name}.py", parse("g " + text.format(*odd))) is None
+
+
+def test_a_variable_may_be_an_inner_value_too(tmp_path):
+    export(tmp_path, "add_negation")
+    model = parse("g (float[2] x) => (float[2] y) { t = Neg(x) y = Add(t, t) }")
+    assert rewritten(tmp_path / "add_negation.py", model) is None
+
+
 @pytest.mark.parametrize(("factor", "fires"), [(3, True), (1e30, False), (1e-30, False)])
 def test_new_constants_may_not_overflow_or_underflow(factor, fires, exported):
     text = "g (float[2] x) => (float[2] y) { t = Mul(a, x) y = Mul(t, a) }"
@@ -203,6 +279,7 @@ def test_a_users_words_stay_text(tmp_path):
     [
         ("rule wrong match Y = Relu(X) build Y = X", "verify"),
         ("rule numpy scope rank <= 1 match Y = Neg(Neg(X)) build Y = X", "would hide"),
+        ("rule inspect scope rank <= 1 match Y = Neg(Neg(X)) build Y = X", "would hide"),
         ("rule a.b scope rank <= 1 match Y = Neg(Neg(X)) build Y = X", "Python module"),
     ],
 )
@@ -211,6 +288,53 @@ def test_a_refused_rule_has_a_reason_and_no_files(text, reason, tmp_path):
     assert rule["status"] == "refused"
     assert reason in rule["reason"]
     assert [path.name for path in tmp_path.iterdir()] == ["own.rules"]
+
+
+def test_a_refuted_rule_fails_the_export(tmp_path):
+    (tmp_path / "own.rules").write_text("rule wrong match Y = Relu(X) build Y = X")
+    done = run("export", "square", tmp_path / "own.rules", "--to=onnxscript", tmp_path)
+    assert done.returncode == 1
+    assert "wrong: 'onnxsat verify' refutes it:\n    case" in done.stdout
+
+
+def test_a_file_without_rules_is_bad_input(tmp_path):
+    (tmp_path / "own.rules").write_text("version 2")
+    done = run("export", tmp_path / "own.rules", "--to=onnxscript", tmp_path)
+    assert (done.returncode, "has no rules" in done.stderr) == (2, True)
+
+
+def test_fast_math_must_be_asked_for(tmp_path):
+    assert "--fast-math" in export(tmp_path, "multiply_by_zero")["multiply_by_zero"]["reason"]
+    export(tmp_path, "multiply_by_zero", "--fast-math")
+    assert "a NaN" in load(tmp_path / "multiply_by_zero.py").__doc__
+
+
+@pytest.mark.parametrize("name", ["square.py", "square_test.py"])
+def test_a_users_file_is_not_overwritten(name, tmp_path):
+    (tmp_path / name).write_text("mine = 1")
+    done = run("export", "square", "--to=onnxscript", tmp_path)
+    assert (done.returncode, "did not write" in done.stderr) == (2, True)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine = 1")]
+
+
+def test_an_export_replaces_its_own_old_cases(tmp_path):
+    rule = "rule mine scope rank <= 1 match Y = Neg(Neg(X)) {} build Y = X"
+    own_rule(tmp_path, rule.format("where rank(X) == 1"))
+    assert list(tmp_path.glob("mine_cases/*where*"))
+    (tmp_path / "mine_cases/fires_mine.before.onnxtxt").touch()
+    assert own_rule(tmp_path, rule.format(""))["mine"]["status"] == "exported"
+    assert not list(tmp_path.glob("mine_cases/*where*"))
+    assert (tmp_path / "mine_cases/fires_mine.before.onnxtxt").exists()
+
+
+@pytest.mark.parametrize("half", ["lo >= 0", "hi >= 1"])
+def test_each_half_of_a_guard_has_a_near_miss(half, tmp_path, monkeypatch):
+    own_rule(
+        tmp_path,
+        """rule mine scope rank <= 1 match Y = Relu(Clip<min=$lo, max=$hi>(X))
+           where $lo >= 0 and $hi >= 1 build Y = Clip<min=$lo, max=$hi>(X)""",
+    )
+    assert not passes_with(tmp_path, tmp_path, monkeypatch, "mine", rf"(?<!\$){half}", "True")
 
 
 def test_what_onnxscript_cannot_say_is_refused(tmp_path):
@@ -224,7 +348,7 @@ def test_what_onnxscript_cannot_say_is_refused(tmp_path):
     [
         (["sqare", "--to=onnxscript", "out"], "did you mean 'square'"),
         (["square", "--to=onnxscript"], "FOLDER"),
-        (["square", "out"], "--to onnxscript"),
+        (["square", "out"], "add --to onnxscript"),
         (["square", "mine.rules", "--to=onnxscript"], "must be the folder"),
         (["square", "--to=onnxscript", "/dev/null/out"], "cannot make the folder"),
     ],
