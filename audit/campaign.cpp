@@ -6,12 +6,17 @@
 
 #include "audit/campaign.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
+#include <ranges>
 #include <utility>
 
 #include "audit/generator.h"
 #include "audit/shrink.h"
+#include "io/error.h"
+#include "io/wording.h"
 
 namespace onnxsat::audit {
 namespace {
@@ -50,6 +55,21 @@ Probe plainest_probe() {
   return probe;
 }
 
+// A command that fails on the plainest probe is mistyped, and no faulty optimizer.
+void require_a_result(const Trial& plainest) {
+  if (!plainest.failure) return;
+  std::string printed;
+  for (const auto line : std::views::split(plainest.run.log, '\n')) {
+    if (!line.empty()) printed += "\n    " + io::printable(std::string_view(line));
+  }
+  const char* hint = plainest.run.crash.contains("did not end")
+                         ? "If it is that slow, raise --timeout."
+                         : "It must read {in} and write {out}. It runs without a shell: for > or "
+                           "|, write sh -c '...'.";
+  throw Error("--run", fmt::format("the command fails even on a single Relu: {}{}\n{}",
+                                   io::printable(plainest.failure->message), printed, hint));
+}
+
 class Campaign {
  public:
   Campaign(std::span<const rules::Rule> rules, const Options& options)
@@ -60,11 +80,7 @@ class Campaign {
 
   Outcome run() && {
     const Probe plainest = plainest_probe();
-    Trial first = judge_.try_out(std::span(&plainest, 1), false);
-    if (first.failure) {
-      record(plainest, std::move(first), "");
-      outcome_.stopped = "the command fails even on a single Relu";
-    }
+    require_a_result(judge_.try_out(std::span(&plainest, 1), false));
     for (std::int64_t made = 0; made < options_.count && can_go_on();) {
       std::vector<Probe> probes = generator_.next(std::min(pack_size_, options_.count - made));
       if (probes.empty()) outcome_.stopped = "these rules give no model that ONNX Runtime runs";
@@ -78,13 +94,17 @@ class Campaign {
   }
 
  private:
-  bool can_go_on() {
+  bool has_time() {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began_;
-    if (options_.seconds && elapsed.count() >= *options_.seconds)
-      outcome_.stopped = "the time limit was reached";
+    if (!options_.seconds || elapsed.count() < *options_.seconds) return true;
+    outcome_.stopped = "the time limit was reached";
+    return false;
+  }
+
+  bool can_go_on() {
     if (tool_.runs() > (options_.count / pack_size_) + kFurtherRuns)
       outcome_.stopped = "following up the faults took all the runs that an audit has";
-    return outcome_.stopped.empty();
+    return has_time() && outcome_.stopped.empty();
   }
 
   // Gives whether a probe among these is known to be fatal. If `is_fatal`, one is taken to be.
@@ -103,7 +123,9 @@ class Campaign {
 
   void note(std::span<const Probe> probes, std::span<const Verdict> verdicts) {
     for (std::size_t i = 0; i < probes.size(); ++i) {
-      ++outcome_.tried;
+      ++(verdicts[i].judged ? outcome_.tried : outcome_.unjudged);
+      if (!verdicts[i].judged) continue;
+      outcome_.faulty += verdicts[i].change && verdicts[i].fault ? 1 : 0;
       outcome_.proved += verdicts[i].proved ? 1 : 0;
       outcome_.changed += verdicts[i].change ? 1 : 0;
       if (verdicts[i].change) generator_.note_change(probes[i], *verdicts[i].change);
@@ -157,7 +179,7 @@ class Campaign {
 
   void follow_up(const Probe& probe, const Fault& fault, bool is_fatal) {
     if (put_down_to_known(probe, fault) || !can_go_on()) return;
-    const Probe least = shrink(probe, fault, judge_);
+    const Probe least = shrink(probe, fault, judge_, [&] { return has_time(); });
     Trial alone = judge_.try_out(std::span(&least, 1), true);
     if (!alone.fault()) {
       ++outcome_.unconfirmed;

@@ -34,6 +34,10 @@ struct Outcome {
   std::int64_t tried = 0;
   std::int64_t changed = 0;
   std::int64_t proved = 0;
+  // The changed probes that have a fault.
+  std::int64_t faulty = 0;
+  // Probes that themselves failed or were slow in ONNX Runtime. They count nowhere else.
+  std::int64_t unjudged = 0;
   // Faults that showed among other probes, and not alone.
   std::int64_t unconfirmed = 0;
   int runs = 0;
@@ -41,7 +45,7 @@ struct Outcome {
   std::string stopped;
 };
 
-// Throws Error if the command cannot be started.
+// Throws Error if the command cannot be started, or fails on a single Relu.
 Outcome run_audit(std::span<const rules::Rule> rules, const Options& options);
 
 }  // namespace onnxsat::audit

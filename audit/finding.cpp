@@ -26,12 +26,24 @@ std::string section(std::string_view title, std::string_view text) {
   return block;
 }
 
+// The shortest that reads back as the same number.
+std::string exact_text(const tensor::Scalar& number, tensor::ElementType element) {
+  if (const auto* whole = std::get_if<std::int64_t>(&number)) {
+    return element == tensor::ElementType::uint64
+               ? fmt::to_string(static_cast<std::uint64_t>(*whole))
+               : fmt::to_string(*whole);
+  }
+  const double real = tensor::to_double(number);
+  return element == tensor::ElementType::float64 ? fmt::to_string(real)
+                                                 : fmt::to_string(static_cast<float>(real));
+}
+
 std::string inputs_text(const runtime::NamedTensors& inputs) {
   std::string text;
   for (const auto& [name, data] : inputs) {
     std::vector<std::string> elements;
     for (std::int64_t i = 0; i < data.count(); ++i)
-      elements.push_back(fmt::format("{:.7g}", tensor::to_double(data.at(i))));
+      elements.push_back(exact_text(data.at(i), data.element()));
     text +=
         fmt::format("{} {} = {{{}}}\n", to_string(data.type()), name, fmt::join(elements, ", "));
   }

@@ -30,6 +30,8 @@ using tensor::Model;
 
 constexpr int kProofsOfAChange = 3;
 constexpr double kRunSeconds = 5;
+// Well below that, so that a slow original is never blamed on the result.
+constexpr double kOriginalSeconds = 1;
 constexpr double kProofSeconds = 1;
 
 struct Pair {
@@ -89,7 +91,7 @@ void add_dropped_inputs(Pair& pair) {
 }
 
 // A line for each feed on which the results seem to differ: its position, and how they do.
-// Throws Error if the result does not run.
+// Throws Error if either model does not run.
 std::string screen(const Pair& pair, std::span<const NamedTensors> feeds) {
   runtime::Session before(pair.before, kPlainSession);
   runtime::Session after(pair.after, kPlainSession);
@@ -103,6 +105,16 @@ std::string screen(const Pair& pair, std::span<const NamedTensors> feeds) {
     if (difference) differing += fmt::format("{} {}\n", i, difference->reason);
   }
   return differing;
+}
+
+// Whether the screen ended, or else the result is to blame.
+bool can_judge(const Pair& pair, std::span<const NamedTensors> feeds, const Answer& screened) {
+  const auto run_original = [&](std::size_t) {
+    runtime::Session original(pair.before, kPlainSession);
+    for (const NamedTensors& feed : feeds) verify::run_of(original.run(feed));
+    return std::string();
+  };
+  return screened.ended || run_guarded(1, kOriginalSeconds, run_original)[0].ended;
 }
 
 bool fails_check(const Pair& pair, const NamedTensors& feed) {
@@ -178,6 +190,7 @@ void judge_by_proof(std::span<const Pair> pairs, std::vector<Verdict>& verdicts)
     const std::vector feeds = {runtime::parse_npz(proof.text, "counterexample")};
     const auto screened =
         run_guarded(1, kRunSeconds, [&](std::size_t) { return screen(pair, feeds); });
+    if (!can_judge(pair, feeds, screened[0])) continue;
     verdict.fault = confirm(pair, feeds, screened[0]);
     if (verdict.fault) verdict.fault->by_proof = true;
   }
@@ -238,6 +251,8 @@ Trial Judge::try_out(std::span<const Probe> probes, bool thorough) {
   std::vector<Pair> unproved;
   for (const auto& [pair, answer] : std::views::zip(pairs, screened)) {
     Verdict& verdict = trial.verdicts[pair.position];
+    verdict.judged = can_judge(pair, feeds_of(pair), answer);
+    if (!verdict.judged) continue;
     verdict.fault = confirm(pair, feeds_of(pair), answer);
     if (verdict.fault || !verdict.change) continue;
     // Data has only one size, so the prover has most to add where a size is dynamic.

@@ -33,6 +33,8 @@ struct Verdict {
   // If the tool changed the probe: the operators that it took out and put in.
   std::optional<std::string> change;
   bool proved = false;
+  // False if the probe itself failed or was slow in ONNX Runtime, which says nothing of the tool.
+  bool judged = true;
 };
 
 struct Trial {

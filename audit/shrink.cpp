@@ -83,9 +83,12 @@ std::vector<Probe> smaller_than(const Probe& probe) {
 }
 
 // The first candidate on which the tool gives no model, where it gives none for them all together.
-std::size_t first_fatal(std::span<const Probe> candidates, Judge& judge) {
+// Their count, if the time runs out.
+std::size_t first_fatal(std::span<const Probe> candidates, Judge& judge,
+                        const std::function<bool()>& has_time) {
   std::size_t first = 0;
   for (std::size_t count = candidates.size(); count > 1;) {
+    if (!has_time()) return candidates.size();
     const std::size_t half = count / 2;
     const bool is_there = judge.try_out(candidates.subspan(first, half), false).failure.has_value();
     first += is_there ? 0 : half;
@@ -96,15 +99,15 @@ std::size_t first_fatal(std::span<const Probe> candidates, Judge& judge) {
 
 }  // namespace
 
-Probe shrink(Probe probe, const Fault& fault, Judge& judge) {
+Probe shrink(Probe probe, const Fault& fault, Judge& judge, const std::function<bool()>& has_time) {
   std::vector<Probe> candidates = smaller_than(probe);
-  for (int round = 0; round < kMostShrinkingRounds && !candidates.empty(); ++round) {
+  for (int round = 0; round < kMostShrinkingRounds && !candidates.empty() && has_time(); ++round) {
     const Trial trial = judge.try_out(candidates, fault.by_proof);
     const auto is_alike = [&](const Verdict& verdict) {
       return verdict.fault && verdict.fault->kind == fault.kind;
     };
     const std::size_t first =
-        trial.failure ? first_fatal(candidates, judge)
+        trial.failure ? first_fatal(candidates, judge, has_time)
                       : std::ranges::find_if(trial.verdicts, is_alike) - trial.verdicts.begin();
     if (first == candidates.size()) break;
     if (trial.failure && trial.failure->kind != fault.kind) {

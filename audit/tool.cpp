@@ -67,26 +67,75 @@ std::string with_paths(std::string_view word, const std::string& in, const std::
   return text;
 }
 
+// A process that ends the command's group if this one dies, by whichever signal: it waits for the
+// end of a pipe, on which the command has written its number.
+class Watchdog {
+ public:
+  Watchdog() {
+    std::array<int, 2> ends{-1, -1};
+    process_ = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+    if (process_ == 0) watch(ends);
+    const int cause = errno;
+    close(ends[0]);
+    line_ = ends[1];
+    if (process_ < 0) {
+      close(line_);
+      throw Error("--run", fmt::format("cannot start a process: {}", std::strerror(cause)));
+    }
+    // A signal to the audit's whole group must not reach it.
+    setpgid(process_, process_);
+  }
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() {
+    kill(process_, SIGKILL);
+    waitpid(process_, nullptr, 0);
+    close(line_);
+  }
+
+  [[nodiscard]] bool watch_this_process() const {
+    const pid_t own = getpid();
+    return write(line_, &own, sizeof own) == sizeof own;
+  }
+
+ private:
+  [[noreturn]] static void watch(const std::array<int, 2>& ends) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, nullptr);
+    close(ends[1]);
+    pid_t group = 0;
+    char more = 0;
+    if (::read(ends[0], &group, sizeof group) == sizeof group && ::read(ends[0], &more, 1) == 0)
+      kill(-group, SIGKILL);
+    _exit(0);
+  }
+
+  pid_t process_;
+  int line_;
+};
+
 // It leads a process group, so that what it starts ends with it.
-[[noreturn]] void become(const std::vector<char*>& arguments, const std::string& log, int report) {
+[[noreturn]] void become(const std::vector<char*>& arguments, const std::string& log, int report,
+                         const Watchdog& watchdog) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::signal(SIGPIPE, SIG_DFL);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(open(log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDOUT_FILENO);
   dup2(STDOUT_FILENO, STDERR_FILENO);
-  execvp(arguments[0], arguments.data());
+  if (watchdog.watch_this_process()) execvp(arguments[0], arguments.data());
   const int cause = errno;
   _exit(write(report, &cause, sizeof cause) < 0 ? 126 : 127);
 }
 
-pid_t start(std::vector<std::string> words, const std::string& log) {
+pid_t start(std::vector<std::string> words, const std::string& log, const Watchdog& watchdog) {
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   std::array<int, 2> report{};
   const pid_t process = pipe2(report.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  if (process == 0) become(arguments, log, report[1]);
+  if (process == 0) become(arguments, log, report[1], watchdog);
   int cause = errno;
   if (process > 0) {
     close(report[1]);
@@ -141,8 +190,9 @@ ToolRun Tool::run(const tensor::Model& model) {
   const double limit =
       seconds_.value_or(usual_seconds_.value_or(kFirstSeconds) +
                         (kSecondsPerNode * static_cast<double>(model.graph.nodes.size())));
+  const Watchdog watchdog;
   const auto began = Clock::now();
-  ToolRun run{.crash = wait_for(start(std::move(words), folder.file("log")), limit)};
+  ToolRun run{.crash = wait_for(start(std::move(words), folder.file("log"), watchdog), limit)};
   const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
   if (!usual_seconds_) usual_seconds_ = std::max(kLeastSeconds, kSlowdown * seconds);
   std::error_code ignored;

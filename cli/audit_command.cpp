@@ -72,10 +72,22 @@ class Audit : public Command {
       console.warn(fmt::format("{} faults showed only among other models, or not a second time",
                                outcome.unconfirmed));
     }
-    console.summarize(
-        fmt::format("{} finding{} in {} models; the command changed {}, and {} changes were proved",
-                    outcome.findings.size(), outcome.findings.size() == 1 ? "" : "s", outcome.tried,
-                    outcome.changed, outcome.proved));
+    if (outcome.unjudged > 0) {
+      console.warn(fmt::format(
+          "{} models were not judged, since the original failed or was slow in ONNX Runtime",
+          outcome.unjudged));
+    }
+    if (outcome.tried > 0 && outcome.changed == 0 && outcome.findings.empty())
+      console.warn("the command changed no model, so none of its rewrites was tested");
+    std::string summary = fmt::format("{} finding{} in {} models", outcome.findings.size(),
+                                      outcome.findings.size() == 1 ? "" : "s", outcome.tried);
+    if (outcome.changed > 0) {
+      summary += fmt::format(
+          "; the command changed {}: {} faulty, {} proved equal, {} equal on test data only",
+          outcome.changed, outcome.faulty, outcome.proved,
+          outcome.changed - outcome.faulty - outcome.proved);
+    }
+    console.summarize(summary);
     Json findings = Json::array();
     for (std::size_t i = 0; i < paths_.size(); ++i) {
       const audit::Finding& finding = outcome.findings[i];
@@ -95,6 +107,8 @@ class Audit : public Command {
                         {"models", outcome.tried},
                         {"changed", outcome.changed},
                         {"proved", outcome.proved},
+                        {"faulty", outcome.faulty},
+                        {"unjudged", outcome.unjudged},
                         {"unconfirmed", outcome.unconfirmed},
                         {"runs", outcome.runs},
                         {"stopped", outcome.stopped}});

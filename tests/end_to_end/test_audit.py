@@ -1,10 +1,15 @@
 """`audit`, on passes with a fault of each kind, and on some without."""
 
 import json
+import os
+import select
 import shlex
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -59,7 +64,12 @@ def test_a_wrong_result_is_shrunk_and_reported_once(tmp_path):
     feeds = load_feeds(Path(finding["inputs"]))
     before, after = (Session(Path(finding[side])).run(feeds) for side in ("before", "after"))
     assert worst_error(before, after) > 1e-2
-    assert "Tanh(" in Path(finding["report"]).read_text()
+    text = Path(finding["report"]).read_text()
+    assert "Tanh(" in text
+    for name, data in feeds.items():
+        printed = text.split("inputs.npz:")[1].split(f" {name} = {{")[1].split("}")[0]
+        assert np.array_equal(np.array(printed.split(", "), data.dtype), data.ravel())
+    assert report["faulty"] > 0
 
 
 @pytest.mark.parametrize(
@@ -92,17 +102,63 @@ onnx.save(model, sys.argv[2])"""
     assert (finding["kind"], finding["by_proof"]) == ("wrong", True)
 
 
+def after_the_first_run(words, folder):
+    script = f'if [ -e "$2" ]; then {words}; fi; touch "$2"; cp "$0" "$1"'
+    return shlex.join(["sh", "-c", script, "{in}", "{out}", str(folder / "began")])
+
+
 def test_a_command_that_hangs_is_ended(tmp_path):
-    [finding] = audit("sh -c 'sleep 600' {in} {out}", tmp_path, "--timeout=0.2")["findings"]
+    flags = ["--only=square", "--count=1", "--timeout=0.5"]
+    [finding] = audit(after_the_first_run("sleep 600", tmp_path), tmp_path, *flags)["findings"]
     assert finding["kind"] == "crash"
     assert "did not end" in finding["message"]
 
 
+def test_the_time_limit_holds_while_shrinking(tmp_path):
+    command = after_the_first_run("sleep 1; exit 1", tmp_path)
+    report = audit(command, tmp_path, "--only=fuse_gelu", "--count=1", "--time-limit=1")
+    # The Relu, the model, and its confirmation.
+    assert report["runs"] <= 3
+    assert "time limit" in report["stopped"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_the_commands_children_end_with_the_audit(number, tmp_path):
+    os.mkfifo(tmp_path / "line")
+    script = '(echo; exec sleep 20) > "$2" & wait'
+    command = shlex.join(["sh", "-c", script, "{in}", "{out}", str(tmp_path / "line")])
+    with (
+        subprocess.Popen(
+            [PROGRAM, "audit", "--run", command, tmp_path],
+            env={**os.environ, "TMPDIR": str(tmp_path)},
+            # A job in the background inherits that some of them are ignored.
+            preexec_fn=lambda: number == signal.SIGKILL or signal.signal(number, signal.SIG_DFL),
+        ) as process,
+        (tmp_path / "line").open("rb", buffering=0) as line,
+    ):
+        assert line.read(1) == b"\n"
+        process.send_signal(number)
+        assert select.select([line], [], [], 10)[0], "the child still holds the pipe"
+
+
 def test_the_command_meets_no_shell(tmp_path):
     witness = tmp_path / "witness"
-    report = audit(f"true {{in}} {{out}} ; touch {witness} $(touch {witness})", tmp_path / "found")
-    assert report["findings"][0]["message"] == "it wrote no model"
+    command = f"true {{in}} {{out}} ; touch {witness} $(touch {witness})"
+    assert "it wrote no model" in run("audit", "--run", command, tmp_path / "found").stderr
     assert not witness.exists()
+
+
+def test_a_mistyped_command_is_bad_input(tmp_path):
+    done = run("audit", "--run", "cp --no-such-flag {in} {out}", tmp_path)
+    assert done.returncode == 2
+    assert "\n    cp: " in done.stderr
+    assert "without a shell" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_command_that_changes_nothing_is_pointed_out(tmp_path):
+    done = run("audit", "--run", "cp {in} {out}", tmp_path, "--only=square", "--count=2")
+    assert "changed no model" in done.stderr
 
 
 def test_a_seed_repeats_its_findings(tmp_path):
