@@ -65,6 +65,11 @@ SymbolicTensor pointwise(Call& call, ElementType element, const Combine& combine
 // The last of `count` updates that lands on an element, or else its old value.
 Term last_update(Term count, const SymbolicTensor::Formula& lands,
                  const SymbolicTensor::Formula& update, Term old);
+// What an element becomes, given which of `count` updates land on it.
+Term after_updates(const std::string& reduction, Term count, const SymbolicTensor::Formula& lands,
+                   const SymbolicTensor::Formula& update, Term old);
+// A ScatterElements. `reduction` is none, add, max or min.
+SymbolicTensor scattered_along_axis(Call& call, const std::string& reduction);
 // A float attribute's default, rounded as ONNX stores it.
 AttributeSpec real_attribute(std::string name, float fallback);
 

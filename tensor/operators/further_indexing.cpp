@@ -90,19 +90,6 @@ SymbolicTensor define_gather_nd(Call& call) {
           }};
 }
 
-// What an element becomes, given which of `count` updates land on it.
-Term after_updates(const std::string& reduction, Term count, const SymbolicTensor::Formula& lands,
-                   const SymbolicTensor::Formula& update, Term old) {
-  if (reduction == "none") return last_update(count, lands, update, old);
-  if (reduction == "add")
-    return old + sum({count}, [&](const Terms& k) { return ite(lands(k), update(k), 0); });
-  const Term is_hit = less(0, sum({count}, [&](const Terms& k) { return ite(lands(k), 1, 0); }));
-  const int sign = reduction == "max" ? 1 : -1;
-  const Term peak =
-      maximum({count}, [&](const Terms& k) { return GuardedCell{lands(k), sign * update(k)}; });
-  return ite(is_hit, sign * max(sign * old, peak), old);
-}
-
 SymbolicTensor define_scatter_at(Call& call) {
   const SymbolicTensor& x = call[0];
   const SymbolicTensor& indices = call[1];
@@ -124,29 +111,7 @@ SymbolicTensor define_scatter_at(Call& call) {
 
 SymbolicTensor define_scatter_along(Call& call) {
   call.require_numbers();
-  const Op plain = make_op("ScatterElements", {{"axis", call.op.term("axis")}}, call[0].rank());
-  const Meaning overwriting = meaning(plain, call.operands);
-  for (const Condition& condition : overwriting.conditions)
-    call.require(condition.holds, condition.complaint, condition.details);
-  for (const ElementCondition& condition : overwriting.element_conditions)
-    call.require_everywhere(condition.extents, condition.holds, condition.complaint);
-  return {call[0].element, call[0].shape,
-          [x = call[0], indices = call[1], updates = call[2], along = call.axis(),
-           reduction = call.op.text("reduction")](const Index& index) {
-            Term covered = truth(true);
-            for (int axis = 0; axis < x.rank(); ++axis) {
-              if (axis != along && indices.shape[axis] != x.shape[axis])
-                covered = covered && less(index[axis], indices.shape[axis]);
-            }
-            const auto lands = [&](const Terms& k) {
-              const Term position = indices(with(index, along, k[0]));
-              return equal(from_start(position, x.shape[along]), index[along]);
-            };
-            const auto update = [&](const Terms& k) { return updates(with(index, along, k[0])); };
-            const Term old = x(index);
-            return ite(covered, after_updates(reduction, indices.shape[along], lands, update, old),
-                       old);
-          }};
+  return scattered_along_axis(call, call.op.text("reduction"));
 }
 
 }  // namespace

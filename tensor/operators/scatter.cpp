@@ -45,25 +45,7 @@ SymbolicTensor define_gather_elements(Call& call) {
           }};
 }
 
-SymbolicTensor define_scatter_elements(Call& call) {
-  require_element_positions(call);
-  call.require(all_equal(call[1].shape, call[2].shape), "indices and updates differ in shape");
-  return {
-      call[0].element, call[0].shape,
-      [x = call[0], indices = call[1], updates = call[2], along = call.axis()](const Index& index) {
-        Term covered = truth(true);
-        for (int axis = 0; axis < x.rank(); ++axis) {
-          if (axis != along && indices.shape[axis] != x.shape[axis])
-            covered = covered && less(index[axis], indices.shape[axis]);
-        }
-        const auto lands = [&](const Terms& k) {
-          const Term position = indices(with(index, along, k[0]));
-          return equal(from_start(position, x.shape[along]), index[along]);
-        };
-        const auto update = [&](const Terms& k) { return updates(with(index, along, k[0])); };
-        return ite(covered, last_update(indices.shape[along], lands, update, x(index)), x(index));
-      }};
-}
+SymbolicTensor define_scatter_elements(Call& call) { return scattered_along_axis(call, "none"); }
 
 // Modelled for a list of rows: indices of the shape [N, 1].
 SymbolicTensor define_scatter_rows(Call& call) {
@@ -106,6 +88,40 @@ Term last_update(Term count, const SymbolicTensor::Formula& lands,
   const Term hits = sum({count}, [&](const Terms& k) { return ite(lands(k), 1, 0); });
   const Term last = maximum({count}, [&](const Terms& k) { return GuardedCell{lands(k), k[0]}; });
   return ite(less(0, hits), update({last}), old);
+}
+
+Term after_updates(const std::string& reduction, Term count, const SymbolicTensor::Formula& lands,
+                   const SymbolicTensor::Formula& update, Term old) {
+  if (reduction == "none") return last_update(count, lands, update, old);
+  if (reduction == "add")
+    return old + sum({count}, [&](const Terms& k) { return ite(lands(k), update(k), 0); });
+  const Term is_hit = less(0, sum({count}, [&](const Terms& k) { return ite(lands(k), 1, 0); }));
+  const int sign = reduction == "max" ? 1 : -1;
+  const Term peak =
+      maximum({count}, [&](const Terms& k) { return GuardedCell{lands(k), sign * update(k)}; });
+  return ite(is_hit, sign * max(sign * old, peak), old);
+}
+
+SymbolicTensor scattered_along_axis(Call& call, const std::string& reduction) {
+  require_element_positions(call);
+  call.require(all_equal(call[1].shape, call[2].shape), "indices and updates differ in shape");
+  return {call[0].element, call[0].shape,
+          [x = call[0], indices = call[1], updates = call[2], along = call.axis(),
+           reduction](const Index& index) {
+            Term covered = truth(true);
+            for (int axis = 0; axis < x.rank(); ++axis) {
+              if (axis != along && indices.shape[axis] != x.shape[axis])
+                covered = covered && less(index[axis], indices.shape[axis]);
+            }
+            const auto lands = [&](const Terms& k) {
+              const Term position = indices(with(index, along, k[0]));
+              return equal(from_start(position, x.shape[along]), index[along]);
+            };
+            const auto update = [&](const Terms& k) { return updates(with(index, along, k[0])); };
+            const Term old = x(index);
+            return ite(covered, after_updates(reduction, indices.shape[along], lands, update, old),
+                       old);
+          }};
 }
 
 void add_scatter_operators(Table& table) {
