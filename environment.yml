@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - cxx-compiler
+  - sysroot_linux-64 2.28.*  # The oldest glibc that the wheel runs on.
   - cmake >=3.28
   - ninja
   - ccache
@@ -37,3 +38,4 @@ dependencies:
       - ruff==0.17.*
       - mypy==2.5.*
       - patchelf>=0.17
+      - auditwheel>=6,<7
