@@ -19,6 +19,9 @@ include(CTest)
 include(cmake/folders.cmake)
 
 find_package(fmt REQUIRED)
+# Before glibc 2.34, threads are a library of their own.
+find_package(Threads REQUIRED)
+link_libraries($<BUILD_INTERFACE:Threads::Threads>)
 
 # Each folder may use only those before it.
 foreach(folder io egraph extract tensor frontend runtime rules verify cost optimizer discovery specimen

@@ -207,6 +207,7 @@ Calibration calibrate(const CalibrationOptions& options) {
   for (const Rate& rate : profile->rates) prior.push_back(rate.microseconds);
   const std::vector<double> rates = fit_rates(observations, prior);
   for (std::size_t rate = 0; rate < rates.size(); ++rate) {
+    if (profile->rates[rate].speed_scale > 0) continue;
     json[Json::json_pointer(profile->rates[rate].pointer)] = rates[rate];
   }
 

@@ -148,8 +148,9 @@ class ProfileReader {
   Profile read(const Field& root, const Field& defaults) {
     root.allow_keys({"version", "name", "source", "folds_constants", "doubt", "detour_doubt",
                      "run_overhead", "let", "devices", "conversions", "placement", "kernels",
-                     "fusions", "skip_groups", "missing_kernels", "thresholds"});
+                     "fusions", "skip_groups", "missing_kernels", "thresholds", "runtime"});
     profile_.name = root["name"].text();
+    if (const auto runtime = root.find("runtime")) profile_.runtime = runtime->text();
     profile_.folds_constants = root.flag("folds_constants", true);
     profile_.doubt = root.number("doubt", 0);
     profile_.detour_doubt = root.number("detour_doubt", profile_.doubt);
@@ -179,6 +180,11 @@ class ProfileReader {
  private:
   RateId rate(const std::optional<Field>& field) {
     profile_.rates.push_back(field ? Rate{field->number(), field->pointer()} : Rate{});
+    return static_cast<RateId>(profile_.rates.size() - 1);
+  }
+
+  RateId rate_of_speed(const Field& speed, double scale) {
+    profile_.rates.push_back({scale / speed.positive(), speed.pointer(), scale});
     return static_cast<RateId>(profile_.rates.size() - 1);
   }
 
@@ -289,6 +295,8 @@ class ProfileReader {
                       "thread_grain", "cache_bytes", "layouts"});
     const Device device{.name = field["name"].text(),
                         .launch = rate(field["launch"]),
+                        .step = rate_of_speed(field["gigaflops"], 2e-3),
+                        .byte = rate_of_speed(field["gigabytes_per_second"], 1e-3),
                         .steps_per_microsecond = field["gigaflops"].positive() * 1e3 / 2,
                         .bytes_per_microsecond = field["gigabytes_per_second"].positive() * 1e3,
                         .thread_gain = field.number("thread_gain", 0),
@@ -541,6 +549,8 @@ std::shared_ptr<const Profile> load_profile(const std::string& name_or_path) {
 }
 
 const std::string& name_of(const Profile& profile) { return profile.name; }
+
+const std::string& runtime_of(const Profile& profile) { return profile.runtime; }
 
 const std::map<std::string, double>& thresholds_of(const Profile& profile) {
   return profile.thresholds;

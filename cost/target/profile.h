@@ -26,6 +26,8 @@ struct Rate {
   double microseconds = 0;
   // Where it stands in the JSON, as a JSON pointer.
   std::string pointer;
+  // If above 0, the JSON holds a speed: this number over the microseconds.
+  double speed_scale = 0;
 };
 
 struct TimeTerm {
@@ -49,6 +51,8 @@ class Names {
 struct Device {
   std::string name;
   RateId launch = 0;
+  // The two speeds below, as calibration sees them.
+  RateId step = 0, byte = 0;
   double steps_per_microsecond = 1;
   double bytes_per_microsecond = 1;
   // What each thread after the first adds to the speed, and the least microseconds of work for one.
@@ -131,6 +135,7 @@ struct Fusion {
 
 struct Profile {
   std::string name;
+  std::string runtime;
   std::string text;
   bool folds_constants = true;
   // The fraction by which a kernel that the input does not have must win.

@@ -10,6 +10,10 @@
 
 #include "tensor/missing_kernel.h"
 
+namespace onnxsat::runtime {
+class Runner;
+}
+
 namespace onnxsat::cost {
 
 // All that is known of a runtime and its hardware; see profile.h and docs/targets.md.
@@ -17,11 +21,13 @@ struct Profile;
 // The source of measured costs; see measured.h.
 class KernelTimer;
 
-// "ort-cpu", "generic", "gpu" and "npu".
+// The names of those in cost/profiles.
 std::vector<std::string> builtin_profiles();
 // A built-in profile by its name, or a profile file. Throws Error.
 std::shared_ptr<const Profile> load_profile(const std::string& name_or_path);
 const std::string& name_of(const Profile& profile);
+// The runtime that it describes, as a runner names it; empty if it is for no one runtime.
+const std::string& runtime_of(const Profile& profile);
 // The sizes from which rules are worth trying there, by the names that rules know them by.
 const std::map<std::string, double>& thresholds_of(const Profile& profile);
 // What must not be written for it. They last as long as the profile.
@@ -37,6 +43,8 @@ struct Context {
   std::map<std::string, std::int64_t> sizes;
   // If set, kernels are timed rather than modelled.
   std::shared_ptr<KernelTimer> timer;
+  // What times models for this target. It is set only where something is to be timed.
+  std::shared_ptr<runtime::Runner> runner;
 };
 
 }  // namespace onnxsat::cost
