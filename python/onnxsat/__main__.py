@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from onnxsat._program import OnnxsatError, find_program
+from onnxsat._program import OnnxsatError, find_program, program_environment
 
 
 def main() -> int:
@@ -15,7 +15,7 @@ def main() -> int:
         return error.exit_status
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(program, ["onnxsat", *sys.argv[1:]])
+    os.execve(program, ["onnxsat", *sys.argv[1:]], program_environment())
 
 
 if __name__ == "__main__":

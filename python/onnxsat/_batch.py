@@ -65,7 +65,7 @@ class _FolderRun:
         try:
             with scratch_folder() as scratch:
                 flags = to_arguments(options, OptimizeOptions, scratch)
-                answer = run([*self.command([model], scratch), *flags], scratch)
+                answer = run([*self.command([model], scratch), *flags], scratch).require_done()
         except (OnnxsatError, OSError) as error:
             return Outcome(source, error=error)
         (entry,) = answer.document["models"]

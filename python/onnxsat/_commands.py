@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnxsat._options import (
     CheckOptions,
-    CostOptions,
+    CompareOptions,
     OptimizeOptions,
     ProveOptions,
     StrPath,
@@ -22,12 +22,14 @@ from onnxsat._options import (
 from onnxsat._program import OnnxsatError, run
 from onnxsat._results import (
     CheckResult,
+    ComparedRow,
     CompareResult,
     Fallback,
     OptimizeResult,
     PassOrder,
     ProveResult,
     RuleVerdict,
+    SpelledFor,
     VerifyResult,
     load_model,
 )
@@ -110,6 +112,7 @@ def optimize_result(
         check_status=document["check"]["status"],
         max_abs_error=document["check"].get("max_abs_error"),
         fallbacks=fallbacks,
+        spelled_for=SpelledFor(**spelling) if (spelling := document.get("spelled_for")) else None,
         _model=model,
     )
 
@@ -119,7 +122,8 @@ def optimize(
 ) -> OptimizeResult:
     """Optimize a model, which is left as it is, and write the result to `output` if given.
 
-    Raises OnnxsatError for a bad model or option.
+    Raises OnnxsatError for a bad model or option, and with the exit status 3 if no form keeps to
+    `operators` and `max_rank`.
     """
     with scratch_folder() as scratch:
         flags = to_arguments(options, OptimizeOptions, scratch)
@@ -127,7 +131,7 @@ def optimize(
         if Path(source).is_dir():
             raise OnnxsatError(f"{source}: it is a folder, which optimize_many takes")
         target = scratch / "optimized.onnx" if output is None else Path(output)
-        answer = run(["optimize", source, _path_argument(target), *flags], scratch)
+        answer = run(["optimize", source, _path_argument(target), *flags], scratch).require_done()
         if output is None:
             return optimize_result(answer.text, answer.document, options, model=load_model(target))
         return optimize_result(answer.text, answer.document, options, target.absolute())
@@ -169,13 +173,14 @@ def verify(*rule_files: StrPath) -> VerifyResult:
     return VerifyResult(answer.text, answer.document, rules)
 
 
-def compare(model: Model, **options: Unpack[CostOptions]) -> CompareResult:
+def compare(model: Model, **options: Unpack[CompareOptions]) -> CompareResult:
     """The modelled cost after saturation, beside that of the same rules as ordered passes."""
     with scratch_folder() as scratch:
-        flags = to_arguments(options, CostOptions, scratch)
+        flags = to_arguments(options, CompareOptions, scratch)
         answer = run(["compare", _model_argument(model, scratch / "model.onnx"), *flags], scratch)
     document = answer.document
     orders = [PassOrder(order["passes"], order["cost"]) for order in document["orders"]]
+    rows = [ComparedRow(r["name"], r["cost"], r.get("measured_ratio")) for r in document["rows"]]
     return CompareResult(
-        answer.text, document, document["original"], document["saturation"], orders
+        answer.text, document, document["original"], document["saturation"], orders, rows
     )

@@ -3,6 +3,7 @@
 import os
 import re
 import reprlib
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -10,6 +11,8 @@ from typing import Any, Literal, TypedDict
 StrPath = str | os.PathLike[str]
 Sample = StrPath | Mapping[str, Any]
 """Arrays by name, an .npz or .npy file, or an ONNX test_data_set folder."""
+Runner = str | Sequence[StrPath]
+"""What does the timing: a built-in runner's name, or a command as one text or as its words."""
 
 
 class _SharedOptions(TypedDict, total=False):
@@ -40,15 +43,29 @@ class ProveOptions(_SharedOptions, total=False):
 class CostOptions(_SharedOptions, total=False):
     target: StrPath
     threads: int
-
-
-class OptimizeOptions(CostOptions, total=False):
-    runtime_ops: bool
     cost: Literal["analytic", "measured"]
-    tune: bool
+    runner: Runner
+
+
+class EstimateOptions(CostOptions, total=False):
+    nodes: bool
+
+
+class CalibrateOptions(TypedDict, total=False):
+    target: StrPath
+    runner: Runner
+    time_limit: float
+    extra_arguments: Sequence[str]
+
+
+class _SearchOptions(CostOptions, total=False):
+    runtime_ops: bool
     objective: Literal["latency", "memory"]
     max_growth: float
     opset: int
+    operators: StrPath | Sequence[str]
+    """The only operators that the result may hold: a file with one a line, or their names."""
+    max_rank: int
     extractor: Literal["exact", "greedy"]
     rules: StrPath | Sequence[StrPath]
     enable: str | Sequence[str]
@@ -65,11 +82,25 @@ class OptimizeOptions(CostOptions, total=False):
     check: bool
     tolerance: float
     only_inputs: bool
+    report: StrPath
+
+
+class OptimizeOptions(_SearchOptions, total=False):
+    tune: bool
     explain: bool
     rule_table: bool
     variants: int
-    report: StrPath
     dump_egraph: StrPath
+
+
+class CompareOptions(_SearchOptions, total=False):
+    measure: bool
+    order: str | Sequence[str]
+    orders: int | Literal["all"]
+    seed: int
+    rounds: int
+    with_: StrPath | Sequence[StrPath]
+    write: StrPath
 
 
 def require_valid(options: Mapping[str, Any], kind: type) -> None:
@@ -101,6 +132,10 @@ def _has_form(name: str, value: Any, kind: type) -> bool:
         case "inputs":
             samples = value if isinstance(value, list | tuple) else [value]
             return all(isinstance(sample, Mapping | str | os.PathLike) for sample in samples)
+        case "runner" | "operators" if isinstance(value, list | tuple):
+            return all(isinstance(word, str | os.PathLike) for word in value)
+        case "runner" | "operators":
+            return isinstance(value, str | os.PathLike)
         case "extra_arguments":
             return not isinstance(value, str)
         case _:
@@ -121,7 +156,7 @@ def _save_arrays(arrays: Mapping[str, Any], path: Path) -> Path:
 
 
 def _spell(name: str, value: Any, scratch: Path) -> list[str]:
-    flag = "--" + name.replace("_", "-")
+    flag = "--" + name.removesuffix("_").replace("_", "-")
     match name, value:
         case _, None:
             return []
@@ -136,6 +171,14 @@ def _spell(name: str, value: Any, scratch: Path) -> list[str]:
         case "inputs", Mapping():
             path = scratch / f"inputs{len(list(scratch.glob('inputs*.npz')))}.npz"
             return [f"{flag}={_save_arrays(value, path)}"]
+        case "runner", [*words]:
+            return [f"{flag}={shlex.join(map(os.fspath, words))}"]
+        case "runner", os.PathLike():
+            return _spell(name, [Path(value).absolute()], scratch)
+        case "operators", [*names]:
+            path = scratch / "operators.txt"
+            path.write_text("".join(f"{operator}\n" for operator in names), encoding="utf-8")
+            return [f"{flag}={path}"]
         case _, bool():
             return [flag] if value else []
         case _, [*items]:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,12 @@ class Answer:
     def text(self) -> str:
         return self.stderr + self.stdout
 
+    def require_done(self) -> "Answer":
+        """For a command that has no verdict to give, but can fail at its task."""
+        if self.exit_status != 0:
+            raise OnnxsatError(self.stderr.strip() or self.stdout.strip(), self.exit_status)
+        return self
+
 
 def find_program() -> Path:
     bundled = Path(__file__).parent / "_bundle" / "bin" / "onnxsat"
@@ -48,10 +55,19 @@ def find_program() -> Path:
     return program.absolute()
 
 
-def run(arguments: Sequence[str], scratch: Path) -> Answer:
+def program_environment() -> dict[str, str]:
+    """Ours, in which the built-in runners use this interpreter's packages unless told otherwise."""
+    environment = dict(os.environ)
+    if sys.executable and not environment.get("ONNXSAT_PYTHON"):
+        environment["ONNXSAT_PYTHON"] = sys.executable
+    return environment
+
+
+def run(arguments: Sequence[str], scratch: Path, *, version: int = 1) -> Answer:
     json_file = scratch / "result.json"
     done = subprocess.run(
         [find_program(), *arguments, "--json", json_file],
+        env=program_environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
@@ -64,6 +80,7 @@ def run(arguments: Sequence[str], scratch: Path) -> Answer:
     if status not in (0, DIFFERENT, UNDECIDED) or not json_file.is_file():
         raise OnnxsatError(message or f"onnxsat gave no result (exit status {status})", status)
     document = json.loads(json_file.read_text(encoding="utf-8"))
-    if document.get("version") != 1:
-        raise OnnxsatError(f"onnxsat wrote a result of version {document.get('version')}, not 1")
+    if document.get("version") != version:
+        found = document.get("version")
+        raise OnnxsatError(f"onnxsat wrote a result of version {found}, not {version}")
     return Answer(status, document, done.stdout, done.stderr)

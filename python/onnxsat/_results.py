@@ -30,6 +30,15 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class SpelledFor:
+    """What ties a result to its target's float32 kernels; `target="portable"` avoids it."""
+
+    runtime: str | None
+    rules: list[str]
+    operators: list[str]
+
+
+@dataclass(frozen=True)
 class OptimizeResult(_Result):
     path: Path | None
     """Where the model was written, if an output was named."""
@@ -45,6 +54,7 @@ class OptimizeResult(_Result):
     check_status: Literal["passed", "skipped"]
     max_abs_error: float | None
     fallbacks: list[Fallback]
+    spelled_for: SpelledFor | None
     _model: onnx.ModelProto | None = field(repr=False)
 
     @property
@@ -103,10 +113,19 @@ class PassOrder:
 
 
 @dataclass(frozen=True)
+class ComparedRow:
+    name: str
+    cost: float
+    measured_ratio: float | None
+    """With `measure`: its latency as a fraction of the input's."""
+
+
+@dataclass(frozen=True)
 class CompareResult(_Result):
     original: float
     saturation: float
     orders: list[PassOrder]
+    rows: list[ComparedRow]
 
 
 def load_model(path: Path) -> onnx.ModelProto:
