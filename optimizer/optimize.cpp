@@ -10,6 +10,7 @@
 
 #include "io/wording.h"
 #include "optimizer/blame.h"
+#include "optimizer/declare.h"
 
 namespace onnxsat::optimizer {
 namespace {
@@ -81,7 +82,7 @@ Optimization unchanged(std::unique_ptr<Job> job, Proposal proposal, const Blame&
                                        job->options.dialect.opset, blame.inspection.check.message));
   }
   Candidate input = own_form(proposal);
-  const Inspection inspection = inspect(*job, input.model);
+  const Inspection inspection = declare_and_inspect(*job, input);
   return conclude(std::move(job), std::move(proposal), std::move(input), inspection, setbacks);
 }
 
@@ -93,7 +94,7 @@ Optimization optimize(tensor::Model input, Options options) {
   for (int round = 1;; ++round) {
     Proposal proposal = Proposal::search(*job);
     Candidate best = best_of(proposal);
-    const Inspection inspection = inspect(*job, best.model);
+    const Inspection inspection = declare_and_inspect(*job, best);
     if (!inspection.failed() || best.is_input)
       return conclude(std::move(job), std::move(proposal), std::move(best), inspection, setbacks);
     const Blame blame = find_blame(proposal, inspection);

@@ -240,6 +240,7 @@ class GraphWriter {
 
   void write_nodes(onnx::GraphProto& message) {
     summands_ = summands_to_declare(graph_);
+    find_names_of_summed_sizes();
     Names node_names;
     std::vector<bool> granted;
     granted.reserve(graph_.nodes.size());
@@ -335,6 +336,17 @@ class GraphWriter {
     return shape;
   }
 
+  void find_names_of_summed_sizes() {
+    for (const ValueId id : summands_) {
+      const auto noted = unpack<onnx::ValueInfoProto>(graph_[id].extras);
+      if (noted.type().denotation() != kIsDerived) continue;
+      const auto& derived = noted.type().tensor_type().shape().dim();
+      for (const auto& [size, dim] : std::views::zip(graph_[id].type.shape.value(), derived)) {
+        if (dim.has_dim_param()) summed_size_names_.emplace(size, dim.dim_param());
+      }
+    }
+  }
+
   // Equal sizes get equal names. Empty for a value whose sizes no runtime needs.
   onnx::TensorShapeProto name_summed_sizes(ValueId id) {
     onnx::TensorShapeProto shape;
@@ -344,6 +356,8 @@ class GraphWriter {
       const bool may_clash = has_ceiling_pool_ && shape.dim_size() >= 2;
       if (const auto number = size.as_integer(); number && !may_clash) {
         shape.add_dim()->set_dim_value(*number);
+      } else if (summed_size_names_.contains(size)) {
+        shape.add_dim()->set_dim_param(summed_size_names_.at(size));
       } else {
         shape.add_dim()->set_dim_param(fmt::format("size_{:x}", size.hash()));
       }
@@ -351,8 +365,20 @@ class GraphWriter {
     return shape;
   }
 
-  // Only what a reader cannot infer: notes, some sizes, and the types that an unknown operator
-  // gives.
+  // The sizes that `needed` states take the place of the derived ones.
+  static onnx::TypeProto overlaid(onnx::TypeProto derived, const onnx::TensorShapeProto& needed) {
+    derived.clear_denotation();
+    if (needed.dim().empty()) return derived;
+    auto& shape = *derived.mutable_tensor_type()->mutable_shape();
+    if (shape.dim_size() != needed.dim_size()) shape = needed;
+    for (int axis = 0; axis < needed.dim_size(); ++axis) {
+      if (needed.dim(axis).has_dim_param()) *shape.mutable_dim(axis) = needed.dim(axis);
+    }
+    return derived;
+  }
+
+  // Unless its type is derived, only what a reader cannot infer: notes, some sizes, and the types
+  // that an unknown operator gives.
   void write_value_info(const tensor::Node& producer, ValueId id, onnx::GraphProto& message) {
     const tensor::Value& value = graph_[id];
     onnx::TensorShapeProto shape = rename_sliced_sizes(producer, id);
@@ -360,14 +386,16 @@ class GraphWriter {
     const bool is_inferred =
         producer.op.domain.empty() && producer.op.deterministic && shape.dim().empty();
     if (value.extras.empty() && is_inferred) return;
+    auto info = unpack<onnx::ValueInfoProto>(value.extras);
     onnx::TypeProto type = encode_type(value.type);
     if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET && value.extras.empty()) return;
     drop_shapes(type);
     if (!shape.dim().empty()) *type.mutable_tensor_type()->mutable_shape() = shape;
-    auto& info = *message.add_value_info() = unpack<onnx::ValueInfoProto>(value.extras);
+    if (info.type().denotation() == kIsDerived) type = overlaid(info.type(), shape);
     info.set_name(name_of(id));
     info.clear_type();
     if (type.value_case() != onnx::TypeProto::VALUE_NOT_SET) *info.mutable_type() = type;
+    *message.add_value_info() = std::move(info);
   }
 
   void write_outputs(std::span<const std::string> names, onnx::GraphProto& message) {
@@ -390,6 +418,7 @@ class GraphWriter {
   const Graph& graph_;
   bool is_body_;
   std::unordered_set<ValueId> summands_;
+  std::unordered_map<tensor::Term, std::string> summed_size_names_;
   bool has_ceiling_pool_ = has_ceiling_pool(graph_);
   Names scope_;
   std::vector<Role> roles_;

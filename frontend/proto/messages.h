@@ -59,6 +59,8 @@ void embed_data(onnx::SparseTensorProto& message, const FetchData& fetch);
 
 // The doc string of a sparse_value attribute that stands for a sparse initializer.
 constexpr std::string_view kWasInitializer = "onnxsat: sparse initializer";
+// The denotation of a type in a computed Value's extras that is to be written as its `value_info`.
+constexpr std::string_view kIsDerived = "onnxsat: derived";
 
 // Domain, name and overload.
 using FunctionKey = std::tuple<std::string, std::string, std::string>;
