@@ -1,10 +1,14 @@
 """The wheel, the tarball and `pip install` of a git URL, each used from outside the checkout."""
 
+import json
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import onnx
 import pytest
@@ -57,6 +61,15 @@ def test_the_wheel_gives_a_command_and_a_module(dist, elsewhere):
     assert_installs_and_optimizes(wheel, elsewhere)
 
 
+@pytest.mark.slow
+def test_the_wheel_is_for_glibc_2_28_and_auditwheel_agrees(dist):
+    (wheel,) = dist.glob("*.whl")
+    tag = f"manylinux_2_28_{platform.machine()}"
+    assert wheel.name.endswith(f"-{tag}.whl")
+    shown = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True)
+    assert f'is consistent with the following platform tag: "{tag}"' in " ".join(shown.split())
+
+
 @pytest.fixture(scope="module")
 def bundle(dist):
     (tarball,) = dist.glob("*.tar.gz")
@@ -105,6 +118,20 @@ def test_the_tarball_runs_wherever_it_is_unpacked(bundle, elsewhere):
     assert_command_optimizes(bundle / "bin" / "onnxsat", elsewhere)
 
 
+@pytest.mark.slow
+def test_the_tarball_runs_on_glibc_2_28(bundle, elsewhere):
+    """The compiler's sysroot holds that release, loader and all."""
+    (libc,) = Path(sys.prefix).glob("*/sysroot/lib64/libc-2.28.so")
+    loader = [libc.with_name("ld-2.28.so"), "--inhibit-cache", "--library-path", libc.parent]
+    program = bundle / "bin" / "onnxsat"
+    loaded = subprocess.check_output([*loader, "--list", program], env=BARE, text=True)
+    for path in re.findall(r"=> (.+) \(0x", loaded):
+        assert path.startswith((str(bundle), str(libc.parent))), loaded
+    command = [*loader, program, "optimize", "in.onnx", "out.onnx", "--json", "-"]
+    report = json.loads(subprocess.check_output(command, cwd=elsewhere, env=BARE))
+    assert (report["nodes"]["after"], report["check"]["status"]) == (1, "passed")
+
+
 @pytest.mark.from_source
 def test_pip_installs_a_git_url(elsewhere):
     assert_installs_and_optimizes(f"git+file://{ROOT}", elsewhere)
@@ -115,8 +142,10 @@ def test_a_library_from_elsewhere_is_noticed(tmp_path):
         libraries_within(PROGRAM, tmp_path)
 
 
-def test_the_metadata_has_the_programs_version_and_dask_as_an_extra(tmp_path):
+def test_the_metadata_has_the_programs_version_and_the_extras(tmp_path):
     name = build_backend.prepare_metadata_for_build_wheel(str(tmp_path))
     metadata = (tmp_path / name / "METADATA").read_text()
-    assert 'extra == "dask"' in metadata
+    for extra, package in (("dask", "distributed"), ("openvino", "openvino")):
+        assert f"Provides-Extra: {extra}\n" in metadata
+        assert re.search(rf'Requires-Dist: {package}\S*; extra == "{extra}"', metadata)
     assert project.version() in subprocess.check_output([PROGRAM, "--version"], text=True)
