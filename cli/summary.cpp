@@ -9,6 +9,7 @@
 
 #include "cli/check_output.h"
 #include "cli/placement.h"
+#include "cost/target/profile.h"
 #include "io/wording.h"
 
 namespace onnxsat::cli {
@@ -154,6 +155,61 @@ std::string tuning_line(const Optimization& optimization) {
       optimization.initializers_frozen() > 0 ? " with constant initializers" : "", kept);
 }
 
+// What ties a result to the float32 kernels of its target.
+struct Spelling {
+  std::vector<std::string> rules;
+  // ONNX Runtime's own, of which the input has fewer.
+  std::vector<std::string> operators;
+
+  [[nodiscard]] bool is_plain() const { return rules.empty() && operators.empty(); }
+};
+
+Spelling spelling_of(const Optimization& optimization) {
+  const std::vector<std::string>& spellings = optimization.options().context.profile->spellings;
+  const std::map<std::string, int> used = optimization.rules_used();
+  Spelling spelling;
+  for (const rules::Rule* rule : optimization.options().rules) {
+    const bool respells = std::ranges::contains(spellings, rule->group) ||
+                          std::ranges::contains(spellings, rule->name);
+    if (respells && used.contains(rule->name)) spelling.rules.push_back(rule->name);
+  }
+  std::map<std::string, std::int64_t> before = optimization.before().operators;
+  for (const auto& [name, count] : optimization.after().operators) {
+    if (name.starts_with("com.microsoft.") && count > before[name])
+      spelling.operators.push_back(name);
+  }
+  return spelling;
+}
+
+// Empty if it is for no one runtime.
+std::string runtime_spelled_for(const Optimization& optimization, const Spelling& spelling) {
+  if (!spelling.operators.empty()) return "onnxruntime";
+  return cost::runtime_of(*optimization.options().context.profile);
+}
+
+std::string spelling_line(const Optimization& optimization) {
+  const Spelling spelling = spelling_of(optimization);
+  if (spelling.is_plain()) return "";
+  const std::string runtime = runtime_spelled_for(optimization, spelling);
+  const optimizer::Options& options = optimization.options();
+  const std::string_view without = options.dialect.runtime_ops ? " without --runtime-ops"
+                                   : options.tune_on           ? " without --tune"
+                                                               : "";
+  return labelled(
+      "spelled",
+      {fmt::format("for {} in float32; to quantize or convert it, pass --target portable{}",
+                   runtime.empty() ? "this target" : io::printable(runtime), without)});
+}
+
+Json spelling_json(const Optimization& optimization) {
+  const Spelling spelling = spelling_of(optimization);
+  if (spelling.is_plain()) return nullptr;
+  const std::string runtime = runtime_spelled_for(optimization, spelling);
+  return {{"runtime", runtime.empty() ? Json() : Json(runtime)},
+          {"rules", spelling.rules},
+          {"operators", spelling.operators}};
+}
+
 verify::CheckResult shown_check(const Optimization& optimization) {
   if (!optimization.options().check) return {.message = "--no-check was given"};
   return optimization.check();
@@ -186,8 +242,8 @@ std::string summary_text(const Optimization& optimization) {
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
   return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(optimization) +
-         placement_line(after) + rules_line(optimization) + steps_line(optimization) +
-         search_line(optimization.search()) +
+         placement_line(after) + spelling_line(optimization) + rules_line(optimization) +
+         steps_line(optimization) + search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
 
@@ -214,6 +270,7 @@ Json summary_json(const Optimization& optimization) {
                  {"fallbacks", fallbacks_json(optimization)}};
   const auto [proved, tested] = count_steps(optimization);
   result["steps"] = {{"proved", proved}, {"tested", tested}};
+  result["spelled_for"] = spelling_json(optimization);
   result["cost"]["gap"] = search.selection().gap;
   for (const auto& [sample, cost] :
        std::views::zip(optimization.proposal().job().samples, optimization.sample_costs())) {

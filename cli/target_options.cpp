@@ -10,7 +10,7 @@ namespace onnxsat::cli {
 void TargetOptions::declare(Parser& parser) {
   parser.section("Target");
   parser.text("--target", "NAME|FILE", target_,
-              "ort-cpu (default), generic, gpu, npu, or a profile file");
+              "ort-cpu (default), portable, generic, gpu, npu, or a profile file");
   parser.choice("--cost", {"analytic", "measured"}, cost_,
                 "Model the kernels (default), or time them on this machine");
   parser.count("--threads", 1, threads_, "How many threads the model will run on (default 1)");

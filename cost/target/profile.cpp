@@ -148,7 +148,8 @@ class ProfileReader {
   Profile read(const Field& root, const Field& defaults) {
     root.allow_keys({"version", "name", "source", "folds_constants", "doubt", "detour_doubt",
                      "run_overhead", "let", "devices", "conversions", "placement", "kernels",
-                     "fusions", "skip_groups", "missing_kernels", "thresholds", "runtime"});
+                     "fusions", "skip_groups", "missing_kernels", "thresholds", "runtime",
+                     "spellings", "skip_spellings"});
     profile_.name = root["name"].text();
     if (const auto runtime = root.find("runtime")) profile_.runtime = runtime->text();
     profile_.folds_constants = root.flag("folds_constants", true);
@@ -159,6 +160,9 @@ class ProfileReader {
     };
     for (const Field& group : list_or_default("skip_groups"))
       profile_.skip_groups.push_back(group.text());
+    for (const Field& name : list_or_default("spellings"))
+      profile_.spellings.push_back(name.text());
+    if (root.flag("skip_spellings", false)) profile_.skip_groups.append_range(profile_.spellings);
     for (const Field& entry : list_or_default("missing_kernels")) read_missing_kernels(entry);
     read_thresholds(defaults["thresholds"]);
     if (const auto own = root.find("thresholds")) read_thresholds(*own);

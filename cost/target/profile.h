@@ -145,6 +145,8 @@ struct Profile {
   double detour_doubt = 0;
   // The built-in groups of rules that do not pay here.
   std::vector<std::string> skip_groups;
+  // The built-in groups and rules whose forms suit one runtime's float32 kernels, and no others.
+  std::vector<std::string> spellings;
   std::vector<tensor::MissingKernel> missing_kernels;
   std::map<std::string, double> thresholds;
 
