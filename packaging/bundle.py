@@ -19,6 +19,8 @@ from project import ROOT
 # Their code is in the program, although no library of theirs need be.
 COMPILED_IN = ("cli11", "fmt", "libboost-headers", "nlohmann_json", "xxhash")
 C_LIBRARY = re.compile(r"(libc|libm|libdl|libpthread|librt|libutil|libresolv|ld-linux.*)\.so\.\d+")
+# That of the sysroot in environment.yml. A build's symbols may be older, but it is tested on this.
+SUPPORTED_GLIBC = (2, 28)
 
 Package = dict[str, Any]
 
@@ -27,7 +29,7 @@ class BundleError(Exception):
     pass
 
 
-def _tool(*command: str | Path) -> str:
+def run_tool(*command: str | Path) -> str:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LD_")}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode != 0:
@@ -38,7 +40,9 @@ def _tool(*command: str | Path) -> str:
 def libraries_within(program: Path, folder: Path) -> dict[str, Path]:
     """What the program loads, by name; all but the C library must lie in the folder."""
     libraries = {}
-    for name, place in re.findall(r"(\S+) => (.+?)(?: \(0x\w+\))?$", _tool("ldd", program), re.M):
+    for name, place in re.findall(
+        r"(\S+) => (.+?)(?: \(0x\w+\))?$", run_tool("ldd", program), re.M
+    ):
         if C_LIBRARY.fullmatch(Path(name).name):
             continue
         libraries[name] = Path(place).resolve()
@@ -88,9 +92,9 @@ def _write_licences(packages: list[Package], prefix: Path, folder: Path) -> None
 
 
 def _make_relocatable(binary: Path) -> None:
-    _tool("strip", binary)
-    _tool("patchelf", "--remove-rpath", binary)
-    _tool("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", binary)
+    run_tool("strip", binary)
+    run_tool("patchelf", "--remove-rpath", binary)
+    run_tool("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", binary)
 
 
 def make_bundle(program: Path, prefix: Path, folder: Path) -> None:
@@ -109,7 +113,7 @@ def make_bundle(program: Path, prefix: Path, folder: Path) -> None:
 
 def add_cmake_package(build: Path, folder: Path) -> None:
     """Add our own libraries to a bundle, with their headers and what find_package reads."""
-    _tool("cmake", "--install", build, "--component", "sdk", "--prefix", folder)
+    run_tool("cmake", "--install", build, "--component", "sdk", "--prefix", folder)
     library = (folder / "lib" / "libonnxsat.so").resolve()
     _make_relocatable(library)
     libraries_within(library, folder)
@@ -117,6 +121,6 @@ def add_cmake_package(build: Path, folder: Path) -> None:
 
 def oldest_glibc(folder: Path) -> tuple[int, int]:
     """The oldest C library that a bundle runs on."""
-    needs = _tool("readelf", "--version-info", *folder.glob("bin/*"), *folder.glob("lib/*"))
+    needs = run_tool("readelf", "--version-info", *folder.glob("bin/*"), *folder.glob("lib/*"))
     versions = [(int(a), int(b)) for a, b in re.findall(r"GLIBC_(\d+)\.(\d+)", needs)]
-    return max([(2, 17), *versions])
+    return max([SUPPORTED_GLIBC, *versions])

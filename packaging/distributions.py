@@ -13,6 +13,7 @@ from pathlib import Path
 
 import project
 from bundle import BundleError, add_cmake_package, make_bundle, oldest_glibc
+from cpp_runtime import make_private
 from project import ROOT
 
 
@@ -39,7 +40,7 @@ def write_wheel(bundle: Path, folder: Path) -> Path:
     tag = f"py3-none-manylinux_{major}_{minor}_{platform.machine()}"
     tree = folder / "wheel"
     shutil.copytree(ROOT / "python", tree, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(bundle, tree / "onnxsat" / "_bundle")
+    make_private(shutil.copytree(bundle, tree / "onnxsat" / "_bundle"))
     dist_info = project.write_dist_info(tree)
     (dist_info / "WHEEL").write_text(
         f"Wheel-Version: 1.0\nGenerator: onnxsat\nRoot-Is-Purelib: false\nTag: {tag}\n"

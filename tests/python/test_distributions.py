@@ -64,10 +64,10 @@ def test_the_wheel_gives_a_command_and_a_module(dist, elsewhere):
 @pytest.mark.slow
 def test_the_wheel_is_for_glibc_2_28_and_auditwheel_agrees(dist):
     (wheel,) = dist.glob("*.whl")
-    tag = f"manylinux_2_28_{platform.machine()}"
-    assert wheel.name.endswith(f"-{tag}.whl")
+    assert wheel.name.endswith(f"-manylinux_2_28_{platform.machine()}.whl")
     shown = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True)
-    assert f'is consistent with the following platform tag: "{tag}"' in " ".join(shown.split())
+    oldest = re.search(r'following\s+platform\s+tag:\s+"manylinux_2_(\d+)_', shown)
+    assert oldest and int(oldest[1]) <= 28, shown
 
 
 @pytest.fixture(scope="module")
@@ -118,9 +118,18 @@ def test_the_tarball_runs_wherever_it_is_unpacked(bundle, elsewhere):
     assert_command_optimizes(bundle / "bin" / "onnxsat", elsewhere)
 
 
+@pytest.fixture(scope="module")
+def wheels_bundle(dist):
+    (wheel,) = dist.glob("*.whl")
+    shutil.unpack_archive(wheel, dist / "wheel", "zip")
+    return dist / "wheel" / "onnxsat" / "_bundle"
+
+
 @pytest.mark.slow
-def test_the_tarball_runs_on_glibc_2_28(bundle, elsewhere):
+@pytest.mark.parametrize("package", ["bundle", "wheels_bundle"])
+def test_the_program_runs_on_glibc_2_28(package, request, elsewhere):
     """The compiler's sysroot holds that release, loader and all."""
+    bundle = request.getfixturevalue(package)
     (libc,) = Path(sys.prefix).glob("*/sysroot/lib64/libc-2.28.so")
     loader = [libc.with_name("ld-2.28.so"), "--inhibit-cache", "--library-path", libc.parent]
     program = bundle / "bin" / "onnxsat"
