@@ -13,9 +13,6 @@
 #include "audit/guarded.h"
 #include "frontend/model_file.h"
 #include "io/error.h"
-#include "io/file.h"
-#include "io/file_guard.h"
-#include "io/temporary_folder.h"
 #include "runtime/npz.h"
 #include "verify/numeric/check.h"
 #include "verify/proof/instance.h"
@@ -171,13 +168,7 @@ std::string try_to_prove(const Pair& pair) {
   if (!std::ranges::all_of(runtime::Session(pair.before, kPlainSession).run(inputs),
                            &tensor::Tensor::is_finite))
     return "";
-  const io::TemporaryFolder folder;
-  {
-    const io::FileGuard apart;
-    runtime::write_npz(inputs, folder.file("inputs.npz"));
-  }
-  const io::FileGuard apart;
-  return std::string(io::map_file(folder.file("inputs.npz")).bytes);
+  return runtime::to_npz(inputs, "counterexample");
 }
 
 void judge_by_proof(std::span<const Pair> pairs, std::vector<Verdict>& verdicts) {

@@ -163,7 +163,7 @@ class Compare : public Command {
     parser.count("--rounds", 1, rounds_, "How often a pipeline may repeat its order (default 3)");
     parser.section("Results");
     parser.texts("--with", "[NAME=]FILE", rivals_, "Add another tool's output as a row");
-    parser.flag("--measure", measure_, "Time each row against the input in ONNX Runtime");
+    parser.flag("--measure", measure_, "Time each row against the input");
     parser.text("--write", "FOLDER", folder_, "Write each row's model there");
     parser.text("--report", "FILE.html", report_, "Write a page that shows all this");
     parser.flag("--no-check", pipeline_.no_check,
@@ -185,6 +185,7 @@ class Compare : public Command {
     options.record = true;
     if (folder_.empty() && report_.empty()) options.check.reset();
     const std::vector<Rival> rivals = read_rivals();
+    if (measure_) pipeline_.target.expect_timing();
 
     const optimizer::Optimization plain =
         pipeline_.run(std::move(model), hints, std::move(options), console);
@@ -279,10 +280,12 @@ class Compare : public Command {
       for (const std::string& note : frontend::write_model(*model, path).notes) console.note(note);
     }
     if (!measure_) return;
-    const runtime::TimingOptions timing{.session = {.threads = plain.options().context.threads}};
+    const cost::Context& context = plain.options().context;
     try {
-      entry.contender.measured =
-          runtime::compare_latency(plain.input(), *model, timed_on_, timing).ratio;
+      entry.contender.measured = runtime::latency_ratio(*context.runner, plain.input(), *model,
+                                                        timed_on_, context.threads);
+    } catch (const runtime::RunnerFailure&) {
+      throw;
     } catch (const Error& error) {
       console.note(fmt::format("{} cannot be timed: {}", name, error.what()));
     }

@@ -8,6 +8,7 @@ optimizer::Options PipelineOptions::options(Console& console) {
   optimizer::Options options = search.options(console);
   if (tune && options.objective != cost::Objective::latency)
     throw Error("--tune", "it times latency, so it does not go with --objective memory");
+  if (tune) target.expect_timing();
   if (no_check) return options;
   options.check = {.fast_math = search.fast_math(), .progress = options.progress};
   check_flags.apply(*options.check);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/command_line.h"
+#include "cli/runner_options.h"
 #include "cost/target/target.h"
 #include "optimizer/typical_run.h"
 
@@ -13,6 +14,8 @@ namespace onnxsat::cli {
 class TargetOptions {
  public:
   void declare(Parser& parser);
+  // The command will time whole models, so context() must bring a runner.
+  void expect_timing() { times_models_ = true; }
   // Throws now what context() would for the target.
   void check() const;
   [[nodiscard]] bool is_measured() const { return cost_ == "measured"; }
@@ -20,7 +23,11 @@ class TargetOptions {
   [[nodiscard]] cost::Context context(const optimizer::TypicalRun& run, Console& console) const;
 
  private:
-  std::string target_ = "ort-cpu";
+  [[nodiscard]] cost::Context open() const;
+
+  std::string target_;
+  RunnerOptions runner_;
+  bool times_models_ = false;
   std::string cost_ = "analytic";
   std::optional<std::int64_t> threads_;
 };

@@ -129,7 +129,7 @@ class ByMeasurement : public Judge {
     Selections boldest;
     for (const double layout_time : kLayoutTimes) {
       cost::Context bold = job_.options.context;
-      bold.profile = cost::for_trying_out(*bold.profile, layout_time);
+      bold.profile = cost::for_trying_out(*bold.profile, *bold.runner, layout_time);
       boldest.push_back(
           cost::select(search.snapshot().alternatives(), bold, search.select_options()).choices);
     }
@@ -139,8 +139,16 @@ class ByMeasurement : public Judge {
     const Options& options = job_.options;
     std::vector<double>& ratios = tuning_.ratios;
     if (options.progress) options.progress(fmt::format("timing candidate {}", ratios.size() + 1));
-    const runtime::TimingOptions timing{.session = {.threads = options.context.threads}};
-    ratios.push_back(runtime::compare_latency(job_.input, candidate.model, inputs_, timing).ratio);
+    runtime::Runner& runner = *options.context.runner;
+    const int threads = options.context.threads;
+    try {
+      ratios.push_back(
+          runtime::latency_ratio(runner, job_.input, candidate.model, inputs_, threads));
+    } catch (const Error&) {
+      // If the runner and the input are sound, the runtime only lacks something for this form.
+      runtime::try_out(runner, job_.input, inputs_, threads);
+      return false;
+    }
     if (ratios.back() >= (tuning_.kept ? ratios[*tuning_.kept] : 1) * kClearlyFaster) return false;
     tuning_.kept = ratios.size() - 1;
     return true;

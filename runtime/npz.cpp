@@ -117,7 +117,7 @@ NamedTensors parse_npz(std::string_view bytes, const std::string& name) {
 
 NamedTensors read_npz(const std::string& path) { return parse_npz(io::map_file(path).bytes, path); }
 
-void write_npz(const NamedTensors& tensors, const std::string& path) {
+std::string to_npz(const NamedTensors& tensors, const std::string& name) {
   std::deque<std::string> contents;
   const ZipSource target = source_of({});
   ZipArchive archive = open_archive(target, ZIP_TRUNCATE);
@@ -125,13 +125,17 @@ void write_npz(const NamedTensors& tensors, const std::string& path) {
   zip_set_archive_flag(archive.get(), ZIP_AFL_CREATE_OR_KEEP_FILE_FOR_EMPTY_ARCHIVE, 1);
   bool is_whole = true;
   for (const auto& [key, data] : tensors) {
-    contents.push_back(at_place(path, [&] { return to_npy(data); }));
+    contents.push_back(at_place(name, [&] { return to_npy(data); }));
     is_whole = is_whole && add_member(archive.get(), key + ".npy", contents.back());
   }
   if (!is_whole || zip_close(archive.get()) != 0)
-    throw Error(path, fmt::format("cannot write it: {}", zip_strerror(archive.get())));
+    throw Error(name, fmt::format("cannot write it: {}", zip_strerror(archive.get())));
   std::ignore = archive.release();
-  io::write_file(path, bytes_in(target));
+  return bytes_in(target);
+}
+
+void write_npz(const NamedTensors& tensors, const std::string& path) {
+  io::write_file(path, to_npz(tensors, path));
 }
 
 }  // namespace onnxsat::runtime

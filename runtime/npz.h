@@ -13,6 +13,7 @@ namespace onnxsat::runtime {
 NamedTensors read_npz(const std::string& path);
 // `name` is for messages.
 NamedTensors parse_npz(std::string_view bytes, const std::string& name);
+std::string to_npz(const NamedTensors& tensors, const std::string& name);
 void write_npz(const NamedTensors& tensors, const std::string& path);
 
 }  // namespace onnxsat::runtime

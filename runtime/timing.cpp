@@ -5,9 +5,9 @@
 
 #include "runtime/timing.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <chrono>
 #include <cmath>
 
@@ -17,6 +17,11 @@
 namespace onnxsat::runtime {
 namespace {
 
+// Spent on measuring, over all rounds. Each round takes a few samples whatever this says.
+constexpr double kComparisonSeconds = 2;
+// Another runtime may compile a model for long, so it loads each only once in either order.
+constexpr int kLinkedRounds = 4;
+constexpr int kOtherRounds = 2;
 constexpr double kLeastSampleSeconds = 0.002;
 constexpr std::size_t kLeastSamplesPerRound = 2;
 // Below what a clock can tell.
@@ -27,77 +32,67 @@ double median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
-// Returns how many runs make a sample. The memory plan is only in place from the second run on.
-int warm_up(Session& session, const NamedTensors& inputs) {
-  session.time(inputs, 1);
-  return static_cast<int>(kLeastSampleSeconds / std::max(session.time(inputs, 1), 1e-6)) + 1;
+// Returns how many runs take so long. The memory plan is only in place from the second run on.
+int warm_up(TimedModel& model, double seconds) {
+  model.time(1);
+  return static_cast<int>(seconds / std::max(model.time(1), 1e-6)) + 1;
 }
 
-double sample(Session& session, const NamedTensors& inputs, int repeats) {
+double sample(TimedModel& model, int runs) {
   // Short models are timed with warm caches.
-  if (repeats > 1) session.time(inputs, 1);
-  return std::max(session.time(inputs, repeats), kInstant);
+  if (runs > 1) model.time(1);
+  return std::max(model.time(runs), kInstant);
 }
 
-// Calls `measure` until the round's time is up.
-template <typename Measure>
-std::vector<double> run_round(const TimingOptions& options, const Measure& measure) {
-  const std::chrono::duration<double> length(options.seconds / std::max(options.rounds, 1));
-  const auto deadline = std::chrono::steady_clock::now() + length;
-  std::vector<double> results;
-  while (results.size() < kLeastSamplesPerRound || std::chrono::steady_clock::now() < deadline) {
-    results.push_back(measure());
+void add_round(TimedModel& a, TimedModel& b, double seconds, std::vector<double>& ratios) {
+  const int runs = std::max(warm_up(a, kLeastSampleSeconds), warm_up(b, kLeastSampleSeconds));
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  for (std::size_t taken = 0;
+       taken < kLeastSamplesPerRound || std::chrono::steady_clock::now() < deadline; ++taken) {
+    const double a_first = sample(a, runs);
+    const double b_second = sample(b, runs);
+    const double b_first = sample(b, runs);
+    const double a_second = sample(a, runs);
+    ratios.push_back(std::sqrt(b_second / a_first * (b_first / a_second)));
   }
-  return results;
 }
 
-LatencyComparison compare_here(const tensor::Model& a, const tensor::Model& b,
-                               const NamedTensors& inputs, const TimingOptions& options) {
-  std::vector<double> a_times;
-  std::vector<double> b_times;
-  std::vector<double> ratios;
-  std::vector<double> round_ratios;
-  for (int round = 0; round < std::max(options.rounds, 1); ++round) {
-    const bool a_leads = round % 2 == 0;
-    Session first(a_leads ? a : b, options.session);
-    Session second(a_leads ? b : a, options.session);
-    Session& a_session = a_leads ? first : second;
-    Session& b_session = a_leads ? second : first;
-    const int repeats = std::max(warm_up(a_session, inputs), warm_up(b_session, inputs));
-    const auto take = [&](Session& session, std::vector<double>& times) {
-      return times.emplace_back(sample(session, inputs, repeats));
-    };
-    const auto found = run_round(options, [&] {
-      const double a_first = take(a_session, a_times);
-      const double b_second = take(b_session, b_times);
-      const double b_first = take(b_session, b_times);
-      const double a_second = take(a_session, a_times);
-      return std::sqrt(b_second / a_first * (b_first / a_second));
-    });
-    round_ratios.push_back(median(found));
-    ratios.insert(ratios.end(), found.begin(), found.end());
-  }
-  return {median(a_times),
-          median(b_times),
-          median(ratios),
-          std::ranges::min(round_ratios),
-          std::ranges::max(round_ratios),
-          static_cast<int>(a_times.size())};
+// The linked runtime may crash on guessed inputs, so it works in a child process.
+double safely(const Runner& runner, const std::function<double()>& measure) {
+  if (!runner.is_linked()) return measure();
+  const IsolatedResult result =
+      run_isolated([&](std::atomic<int>& /*progress*/) { return fmt::to_string(measure()); });
+  if (!result.crash.empty()) throw Error("timing", result.crash);
+  return std::stod(result.answer);
 }
 
 }  // namespace
 
-LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b,
-                                  const NamedTensors& inputs, const TimingOptions& options) {
-  using Bytes = std::array<char, sizeof(LatencyComparison)>;
-  const IsolatedResult result = run_isolated([&](std::atomic<int>& /*progress*/) {
-    const auto bytes = std::bit_cast<Bytes>(compare_here(a, b, inputs, options));
-    return std::string(bytes.begin(), bytes.end());
+double latency_ratio(Runner& runner, const tensor::Model& a, const tensor::Model& b,
+                     const NamedTensors& inputs, int threads) {
+  return safely(runner, [&] {
+    const int rounds = runner.is_linked() ? kLinkedRounds : kOtherRounds;
+    std::vector<double> ratios;
+    for (int round = 0; round < rounds; ++round) {
+      const bool a_leads = round % 2 == 0;
+      const auto first = runner.load(a_leads ? a : b, inputs, threads);
+      const auto second = runner.load(a_leads ? b : a, inputs, threads);
+      add_round(a_leads ? *first : *second, a_leads ? *second : *first, kComparisonSeconds / rounds,
+                ratios);
+    }
+    return median(ratios);
   });
-  if (!result.crash.empty()) throw Error("timing", result.crash);
-  Bytes bytes{};
-  result.answer.copy(bytes.data(), bytes.size());
-  return std::bit_cast<LatencyComparison>(bytes);
+}
+
+void try_out(Runner& runner, const tensor::Model& model, const NamedTensors& inputs, int threads) {
+  safely(runner, [&] { return runner.load(model, inputs, threads)->time(1); });
+}
+
+double median_seconds(TimedModel& model, int samples) {
+  const int runs = warm_up(model, kLeastSampleSeconds / 2);
+  std::vector<double> times;
+  while (std::ssize(times) < samples) times.push_back(std::max(model.time(runs), kInstant));
+  return median(times);
 }
 
 }  // namespace onnxsat::runtime

@@ -1,31 +1,18 @@
 #pragma once
 
-#include "runtime/session.h"
+#include "runtime/runner.h"
 
 namespace onnxsat::runtime {
 
-struct TimingOptions {
-  SessionOptions session;
-  // Spent on measuring, over all rounds. Each round takes a few samples whatever this says.
-  double seconds = 2.0;
-  // How often the sessions are rebuilt.
-  int rounds = 4;
-};
-
-struct LatencyComparison {
-  double a_seconds = 0;
-  double b_seconds = 0;
-  // b over a: below 1, b is faster.
-  double ratio = 1;
-  // The lowest and the highest ratio of a single round.
-  double low = 1;
-  double high = 1;
-  int pairs = 0;
-};
-
-// Times two models in short interleaved pairs of alternating order, in a child process. Throws
+// The latency of `b` over that of `a`, from short interleaved pairs of alternating order. Throws
 // Error if either cannot run.
-LatencyComparison compare_latency(const tensor::Model& a, const tensor::Model& b,
-                                  const NamedTensors& inputs, const TimingOptions& options = {});
+double latency_ratio(Runner& runner, const tensor::Model& a, const tensor::Model& b,
+                     const NamedTensors& inputs, int threads);
+
+// Throws Error if the model cannot run.
+void try_out(Runner& runner, const tensor::Model& model, const NamedTensors& inputs, int threads);
+
+// The seconds of one run after a warm-up: the median of so many samples of about a millisecond.
+double median_seconds(TimedModel& model, int samples);
 
 }  // namespace onnxsat::runtime

@@ -138,6 +138,35 @@ void add_epilogues(List& list) {
                   "c = Conv<group=1024>(x, w) y = GlobalAveragePool(c)"});
 }
 
+// Movements in the layout that a Conv leaves, and the Convs of Winograd's rows.
+void add_image_movements(List& list) {
+  for (const auto& [channels, side] : {std::pair{32, 56}, {192, 28}}) {
+    const std::string inputs = format("float[1,{0},{1},{1}] x, float[{0},1,1,1] w", channels, side);
+    for (const std::string_view nodes :
+         {"b = Tanh(a)", "n = Neg(a) b = Concat<axis=1>(a, n, a)",
+          "n = Neg(a) b = Concat<axis=3>(a, n, a)", "p, q = Split<axis=1>(a) b = Mul(p, q)",
+          "p, q = Split<axis=2>(a) b = Mul(p, q)",
+          "n = Abs(a) p = Add(a, n) q = Mul(p, a) b = Sub(q, n)",
+          "b = DepthToSpace<blocksize=2>(a)"}) {
+      list.push_back(
+          {inputs,
+           format("a = Conv<group={}>(x, w) {} y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(b)",
+                  channels, nodes)});
+    }
+    std::string rows;
+    for (int row = 0; row < 4; ++row) {
+      rows +=
+          format("r{0} = Conv<group={1}, strides=[4,1], pads=[0,0,3,0]>(x, w{0}) ", row, channels);
+    }
+    list.push_back({format("{0}, float[{1}] w0, float[{1}] w1, float[{1}] w2, float[{1}] w3",
+                           inputs, format("{},1,4,1", channels)),
+                    rows + "y = Sum(r0, r1, r2, r3)"});
+    list.push_back(
+        {format("float[1,{0},{1},{2}] x, float[{0},{0},1,3] w", channels, side / 4, side),
+         chain(3, "{1} = Conv<pads=[0,1,0,1]>({0}, w)")});
+  }
+}
+
 void add_products(List& list) {
   for (const auto& [m, k, n] :
        {std::array{1, 512, 256}, {1, 512, 64},     {1, 768, 768},    {1, 64, 64},
@@ -169,6 +198,12 @@ void add_products(List& list) {
     list.push_back(
         {format("float[{0},{1},{2}] x, float[{0},{2},{3}] z", batch, m, k, n), "y = MatMul(x, z)"});
   }
+  for (const std::string_view inputs :
+       {"float[36,49,128] x, float[36,128,128] w", "float[36,196,32] x, float[36,32,96] w"})
+    list.push_back({std::string(inputs), "y = MatMul(x, w)"});
+  for (const std::string_view inputs :
+       {"float[6,6] w, float[6,6,8192] x", "float[4,6] w, float[6,65536] x"})
+    list.push_back({std::string(inputs), "y = MatMul(w, x)"});
   list.push_back({"float[4096,2] x, float[2,2] w, float[2] wb", "y = Gemm(x, w, wb)"});
   for (const int other : {8, 128}) {
     const std::string inputs = format("float[12,{},64] x, float[12,128,64] z", other);
@@ -324,6 +359,7 @@ std::vector<Benchmark> benchmarks() {
   List list;
   add_convolutions(list);
   add_epilogues(list);
+  add_image_movements(list);
   add_products(list);
   add_elementwise(list);
   add_reductions(list);

@@ -1,6 +1,5 @@
-// Calibration has two steps. It asks the runtime for the graph that it makes of some probes, which
-// settles the profile's named facts. Then it times the benchmarks; each time is linear in the
-// profile's rates, conversions and launches included, so all rates are fitted at once.
+// A benchmark's time is linear in the profile's rates, conversions and launches included, so all
+// rates are fitted at once. A roofline is linear only on one side of its ridge, so the fit repeats.
 
 #include "cost/measuring/calibrate.h"
 
@@ -11,13 +10,15 @@
 #include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "cost/measuring/benchmarks.h"
 #include "cost/measuring/fit.h"
+#include "cost/measuring/layout_probes.h"
 #include "cost/model/schedule.h"
 #include "frontend/normalize.h"
-#include "frontend/schema.h"
 #include "io/error.h"
+#include "runtime/timing.h"
 
 namespace onnxsat::cost {
 namespace {
@@ -26,107 +27,111 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kPasses = 6;
 constexpr int kSamples = 5;
-// The built-in profile also allows for machines whose arithmetic is faster beside their memory.
-constexpr double kCalibratedDetourDoubt = 0.4;
-constexpr double kSampleSeconds = 1e-3;
-// From here on, the probes' spelling is valid.
-constexpr int kOldestProbedOpset = 13;
-constexpr std::string_view kBlockedDomain = "com.microsoft.nchwc";
+constexpr int kFits = 3;
+// A device's speeds also price what no benchmark shows, so a few stray kernels must not move them.
+constexpr std::ptrdiff_t kLeastUsesOfASpeed = 20;
+constexpr std::string_view kCalibrated = ", calibrated";
 
-// How many channels the runtime pads one filter to.
-std::int64_t probe_block() {
-  const tensor::Model model = runtime::executed_model(
-      build_trial({"float[1,32,8,8] x, float[1,32,1,1] w", "y = Conv(x, w)"}).model);
-  for (const tensor::Node& node : model.graph.nodes) {
-    if (node.op.domain != kBlockedDomain || node.op.type != "Conv") continue;
-    if (const auto& filters = model.graph[node.inputs[1]].data) return filters->sizes()[0];
+void take_layout_rules(Json& profile, runtime::Runner& runner) {
+  if (!profile.contains("let")) return;
+  for (const auto& [name, value] : probe_layouts(runner)) {
+    if (profile["let"].contains(name)) profile["let"][name] = value;
   }
-  return 1;
 }
 
-// Whether nodes that make b from a Conv's activated result, a, stay in the blocked layout.
-bool stays_blocked(std::string_view nodes, int opset) {
-  const Trial trial =
-      build_trial({"float[1,32,8,8] x, float[32,32,1,1] w, float[32] wb",
-                   fmt::format("c = Conv(x, w) a = Relu(c) {} y = Conv(b, w)", nodes), opset});
-  const auto leaves = [](const tensor::Node& node) { return node.op.type == "ReorderOutput"; };
-  return std::ranges::count_if(runtime::executed_model(trial.model).graph.nodes, leaves) == 1;
-}
+struct Timing {
+  Benchmark benchmark;
+  double microseconds = INFINITY;
+};
 
-int last_blocked_opset(std::string_view nodes) {
-  int opset = kOldestProbedOpset;
-  try {
-    while (opset < frontend::newest_opset() && stays_blocked(nodes, opset + 1)) ++opset;
-  } catch (const Error&) {
-    // The runtime knows no later opset, so there is no limit to record.
-    return frontend::newest_opset();
-  }
-  return opset;
-}
-
-void probe_runtime(Json& facts) {
-  const std::int64_t block = probe_block();
-  facts["block"] = block;
-  if (block == 1) return;
-  facts["keeps_activations"] =
-      stays_blocked("s = Sigmoid(a) b = Mul(a, s)", kOldestProbedOpset) ? 1 : 0;
-  facts["last_conv_opset"] = last_blocked_opset("b = Tanh(a)");
-  facts["last_normalization_opset"] =
-      last_blocked_opset("b = BatchNormalization(a, wb, wb, wb, wb)");
-  facts["last_average_opset"] = last_blocked_opset("b = AveragePool<kernel_shape=[2,2]>(a)");
-  facts["last_resize_opset"] = last_blocked_opset(
-      "s = Constant<value=float[4]{1,1,2,2}>() b = Resize<mode=\"linear\">(a, , s)");
-}
-
-Usage usage_of(const Trial& trial, const Context& context) {
-  const tensor::Graph graph = frontend::normalize(trial.model);
+Usage usage_of(const Benchmark& benchmark, const std::shared_ptr<const Profile>& profile) {
+  const tensor::Graph graph = frontend::normalize(build_trial(benchmark).model);
   const SingleWays single = single_ways(graph, true);
+  const Context context{profile, benchmark.opset};
   const Workload workload(single.alternatives, context);
-  Usage usage = {{context.profile->run_overhead, 1}};
+  Usage usage = {{profile->run_overhead, 1}};
   for (const Step& step : schedule(workload, single.results).steps) {
     usage.append_range(step.price.usage);
   }
   return usage;
 }
 
-// By the thread's CPU time, which other processes disturb only through the caches.
-double median_microseconds(const Trial& trial) {
-  runtime::Session session(trial.model);
-  session.time(trial.inputs, 1);
-  const double first = std::max(session.time(trial.inputs, 1), 1e-6);
-  const int repeats = static_cast<int>(kSampleSeconds / first) + 1;
-  std::array<double, kSamples> samples{};
-  for (double& sample : samples) sample = session.time(trial.inputs, repeats);
-  std::ranges::sort(samples);
-  return std::max(samples[kSamples / 2] * 1e6, 1e-3);
+double microseconds_of(const Benchmark& benchmark, runtime::Runner& runner) {
+  const Trial trial = build_trial(benchmark);
+  return 1e6 * runtime::median_seconds(*runner.load(trial.model, trial.inputs, 1), kSamples);
 }
 
 // Kernels are compared by their best pass, since a disturbance lasts longer than one benchmark. All
 // are then slowed by as much as a usual pass is, for that is the machine that a model will meet.
-std::vector<Observation> observe(const std::vector<Benchmark>& list,
-                                 const std::shared_ptr<const Profile>& profile,
-                                 const CalibrationOptions& options) {
+std::vector<Timing> time_benchmarks(runtime::Runner& runner, const CalibrationOptions& options,
+                                    std::vector<std::string>& refusals) {
   const auto deadline =
       std::chrono::steady_clock::now() + std::chrono::duration<double>(options.seconds);
-  std::vector<Observation> observations;
+  const std::vector<Benchmark> all = benchmarks();
+  std::vector<Timing> timings;
   std::vector<double> times;
-  for (std::size_t done = 0; done < kPasses * list.size(); ++done) {
-    if (done >= list.size() && std::chrono::steady_clock::now() > deadline) break;
-    if (options.progress) options.progress(done, kPasses * list.size());
-    const Benchmark& benchmark = list[done % list.size()];
-    const Trial trial = build_trial(benchmark);
-    if (done < list.size()) {
-      observations.push_back({usage_of(trial, {profile, benchmark.opset}), INFINITY});
+  const auto report = [&] {
+    if (options.progress) options.progress(times.size(), kPasses * all.size());
+  };
+  for (const Benchmark& benchmark : all) {
+    report();
+    try {
+      timings.push_back({benchmark, times.emplace_back(microseconds_of(benchmark, runner))});
+    } catch (const runtime::RunnerFailure&) {
+      throw;
+    } catch (const Error& refusal) {
+      refusals.emplace_back(refusal.what());
     }
-    double& least = observations[done % list.size()].microseconds;
-    least = std::min(least, times.emplace_back(median_microseconds(trial)));
+  }
+  if (timings.size() < all.size() / 4) {
+    throw Error("", fmt::format("only {} of {} benchmarks ran; of the first that did not, {}",
+                                timings.size(), all.size(), refusals.front()));
+  }
+  while (times.size() < kPasses * timings.size() && std::chrono::steady_clock::now() < deadline) {
+    report();
+    Timing& timing = timings[times.size() % timings.size()];
+    timing.microseconds = std::min(timing.microseconds,
+                                   times.emplace_back(microseconds_of(timing.benchmark, runner)));
   }
   for (std::size_t done = 0; done < times.size(); ++done) {
-    times[done] /= observations[done % list.size()].microseconds;
+    times[done] /= timings[done % timings.size()].microseconds;
   }
   std::ranges::sort(times);
-  for (Observation& observation : observations) observation.microseconds *= times[times.size() / 2];
-  return observations;
+  for (Timing& timing : timings) timing.microseconds *= times[times.size() / 2];
+  return timings;
+}
+
+struct Fit {
+  double median_error = 0;
+  bool moved_a_ridge = false;
+};
+
+Fit fit_profile(Json& json, const std::vector<Timing>& timings) {
+  const auto profile = std::make_shared<const Profile>(parse_profile(json.dump(), "calibration"));
+  std::vector<Observation> observations;
+  for (const Timing& timing : timings)
+    observations.push_back({usage_of(timing.benchmark, profile), timing.microseconds});
+  std::vector<double> prior;
+  for (const Rate& rate : profile->rates) prior.push_back(rate.microseconds);
+  const std::vector<double> rates = fit_rates(observations, prior);
+  Fit fit;
+  for (const auto& [id, rate] : std::views::enumerate(profile->rates)) {
+    const auto uses_it = [&](const Observation& observation) {
+      return std::ranges::contains(std::views::keys(observation.usage), id);
+    };
+    if (rate.speed_scale == 0) {
+      json[Json::json_pointer(rate.pointer)] = rates[id];
+    } else if (std::ranges::count_if(observations, uses_it) >= kLeastUsesOfASpeed) {
+      json[Json::json_pointer(rate.pointer)] = rate.speed_scale / rates[id];
+      fit.moved_a_ridge = true;
+    }
+  }
+  std::vector<double> errors;
+  for (const auto& [usage, measured] : observations)
+    errors.push_back(std::abs(predict(usage, rates) / measured - 1));
+  std::ranges::sort(errors);
+  fit.median_error = errors[errors.size() / 2];
+  return fit;
 }
 
 std::string one_line(const Json& json) {
@@ -176,11 +181,12 @@ std::string processor_name() {
   return vectors.empty() ? name : fmt::format("{} ({})", name, vectors);
 }
 
-std::shared_ptr<const Profile> for_trying_out(const Profile& profile, double layout_time) {
+std::shared_ptr<const Profile> for_trying_out(const Profile& profile, runtime::Runner& runner,
+                                              double layout_time) {
   Json json = Json::parse(profile.text);
   json["doubt"] = 0;
   json["detour_doubt"] = 0;
-  if (profile.name == "ort-cpu" && json.contains("let")) probe_runtime(json["let"]);
+  if (builtin_profile_text(profile.name)) take_layout_rules(json, runner);
   Profile bold = parse_profile(json.dump(), profile.name);
   const auto is_layout = [&](PlaceId place) { return !bold.places[place].layout.empty(); };
   for (const KernelRule& rule : bold.kernels) {
@@ -190,38 +196,31 @@ std::shared_ptr<const Profile> for_trying_out(const Profile& profile, double lay
   return std::make_shared<const Profile>(std::move(bold));
 }
 
-Calibration calibrate(const CalibrationOptions& options) {
-  Json json = Json::parse(load_profile("ort-cpu")->text);
-  json["name"] = "ort-cpu, calibrated";
-  json["detour_doubt"] = kCalibratedDetourDoubt;
-  // Fitted rates can tell whether these pay on this processor.
+Calibration calibrate(const Profile& start, runtime::Runner& runner,
+                      const CalibrationOptions& options) {
+  const runtime::RunnerIdentity& identity = runner.identity();
+  Calibration calibration{.setting = identity.description};
+  if (runner.is_linked()) calibration.setting += " on " + processor_name();
+  Json json = Json::parse(start.text);
+  json["version"] = 2;
+  json["name"] =
+      start.name.ends_with(kCalibrated) ? start.name : start.name + std::string(kCalibrated);
+  json["runtime"] = identity.runtime;
+  json["source"] = fmt::format("Fitted by onnxsat calibrate to {}.", calibration.setting);
+  // Fitted rates can tell whether these pay here.
   json["skip_groups"] = Json::array();
-  json["source"] = fmt::format("Fitted by onnxsat calibrate to ONNX Runtime {} on {}.",
-                               runtime::runtime_version(), processor_name());
-  probe_runtime(json["let"]);
-  const auto profile = std::make_shared<const Profile>(parse_profile(json.dump(), "ort-cpu"));
+  // A rate of 0 could not be fitted.
+  json.emplace("run_overhead", 1);
+  take_layout_rules(json, runner);
 
-  const std::vector<Benchmark> list = benchmarks();
-  const std::vector<Observation> observations = observe(list, profile, options);
-  std::vector<double> prior;
-  for (const Rate& rate : profile->rates) prior.push_back(rate.microseconds);
-  const std::vector<double> rates = fit_rates(observations, prior);
-  for (std::size_t rate = 0; rate < rates.size(); ++rate) {
-    if (profile->rates[rate].speed_scale > 0) continue;
-    json[Json::json_pointer(profile->rates[rate].pointer)] = rates[rate];
+  const std::vector<Timing> timings = time_benchmarks(runner, options, calibration.refusals);
+  for (int round = 0; round < kFits; ++round) {
+    const Fit fit = fit_profile(json, timings);
+    calibration.median_error = fit.median_error;
+    if (!fit.moved_a_ridge) break;
   }
-
-  Calibration calibration{.profile = profile_text(json)};
-  std::vector<double> errors;
-  for (std::size_t index = 0; index < list.size(); ++index) {
-    const auto& [usage, measured] = observations[index];
-    const double modelled = predict(usage, rates);
-    calibration.results.push_back(
-        {list[index].inputs + ": " + list[index].nodes, measured, modelled});
-    errors.push_back(std::abs(modelled / measured - 1));
-  }
-  std::ranges::sort(errors);
-  calibration.median_error = errors[errors.size() / 2];
+  calibration.benchmarks = timings.size();
+  calibration.profile = profile_text(json);
   return calibration;
 }
 

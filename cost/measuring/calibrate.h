@@ -17,27 +17,26 @@ struct CalibrationOptions {
 };
 
 struct Calibration {
-  struct Result {
-    std::string benchmark;
-    double measured = 0;
-    double modelled = 0;
-  };
-
   // The profile's JSON.
   std::string profile;
-  std::vector<Result> results;
+  // "ONNX Runtime 1.24.4 on AMD EPYC (avx2)".
+  std::string setting;
+  std::size_t benchmarks = 0;
   // Of the fitted profile on those benchmarks, as a fraction.
   double median_error = 0;
+  // Why each of the others did not run.
+  std::vector<std::string> refusals;
 };
 
-// The ort-cpu profile, fitted to this machine and to the ONNX Runtime that the program runs with.
-// Throws Error.
-Calibration calibrate(const CalibrationOptions& options = {});
+// The profile, fitted to what the runner measures. Throws Error.
+Calibration calibrate(const Profile& start, runtime::Runner& runner,
+                      const CalibrationOptions& options = {});
 
 // The profile without its caution, for candidates that will be timed: new kernels are not doubted,
-// and ort-cpu takes the layout rules of the ONNX Runtime that the program runs with.
+// and a built-in profile takes the layout rules of the runner's release.
 // Kernels that run only in a layout of their own take `layout_time` of their time.
-std::shared_ptr<const Profile> for_trying_out(const Profile& profile, double layout_time = 1);
+std::shared_ptr<const Profile> for_trying_out(const Profile& profile, runtime::Runner& runner,
+                                              double layout_time = 1);
 
 // "AMD EPYC 7763 64-Core Processor (avx2)".
 std::string processor_name();

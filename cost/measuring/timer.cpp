@@ -1,7 +1,8 @@
 // Times one kernel as the runtime would run it inside a model: with constant weights, all its own
 // rewrites on, and in the blocked layout if it would be there. A kernel that only follows its
-// inputs into that layout gets a small Conv in front of each. The runtime's profiler tells the
-// kernel from those and from the conversions around it, which the model prices apart.
+// inputs into that layout gets a small Conv in front of each. The linked runtime's profiler tells
+// the kernel from those and from the conversions around it, which the model prices apart. Another
+// runner times only the whole, of which the kernel gets its modelled share.
 
 #include "cost/measuring/timer.h"
 
@@ -12,10 +13,12 @@
 #include "cost/measuring/benchmarks.h"
 #include "cost/measuring/calibrate.h"
 #include "cost/measuring/timing_cache.h"
+#include "cost/model/estimate.h"
 #include "cost/model/measured.h"
 #include "cost/target/work.h"
 #include "frontend/lower.h"
 #include "io/error.h"
+#include "runtime/timing.h"
 #include "tensor/operator.h"
 
 namespace onnxsat::cost {
@@ -30,6 +33,7 @@ constexpr double kMostBytes = 5e8;
 constexpr double kMicrosecondsForEach = 2e4;
 constexpr int kFewestRuns = 3;
 constexpr int kMostRuns = 25;
+constexpr int kSamplesOfAWhole = 5;
 constexpr std::string_view kFeeder = "feeder";
 
 // A graph of one kernel's site. Its data is made only when it has to run.
@@ -151,10 +155,11 @@ tensor::Model lowered(const tensor::Graph& graph, int opset) {
 
 class RuntimeTimer final : public KernelTimer {
  public:
-  RuntimeTimer(int threads, const std::string& folder)
-      : options_{.threads = threads},
-        cache_(folder, fmt::format("{} onnxruntime {} threads {}", processor_name(),
-                                   runtime::runtime_version(), threads)) {}
+  RuntimeTimer(std::shared_ptr<runtime::Runner> runner, int threads, const std::string& folder)
+      : runner_(std::move(runner)),
+        options_{.threads = threads},
+        cache_(folder, fmt::format("{} {} threads {}", processor_name(),
+                                   runner_->identity().setting, threads)) {}
 
   double time(const Kernel& kernel, const Placement& placement, const Workload& workload,
               double modelled) override {
@@ -162,13 +167,11 @@ class RuntimeTimer final : public KernelTimer {
       return modelled;
     }
     KernelGraph trial(kernel, workload, placement.follows && placement.reads != kHost);
-    const std::string key = trial.description();
-    if (const auto known = cache_.find(key)) return *known;
     try {
-      trial.build();
-      const double measured = measure(trial, workload.context().opset, modelled);
-      cache_.store(key, measured);
-      return measured;
+      return runner_->is_linked() ? by_profiler(trial, workload.context().opset, modelled)
+                                  : by_share(trial, workload.context(), modelled);
+    } catch (const runtime::RunnerFailure&) {
+      throw;
     } catch (const Error&) {
       // The runtime has no such kernel, or the opset no such operator.
       return modelled;
@@ -176,6 +179,30 @@ class RuntimeTimer final : public KernelTimer {
   }
 
  private:
+  double by_profiler(KernelGraph& trial, int opset, double modelled) {
+    const std::string key = trial.description();
+    if (const auto known = cache_.find(key)) return *known;
+    trial.build();
+    const double measured = measure(trial, opset, modelled);
+    cache_.store(key, measured);
+    return measured;
+  }
+
+  // The cache holds the whole's time, which does not depend on the profile.
+  double by_share(KernelGraph& trial, const Context& context, double modelled) {
+    const std::string key = trial.description();
+    trial.build();
+    std::optional<double> whole = cache_.find(key);
+    if (!whole) {
+      const auto loaded =
+          runner_->load(lowered(trial.graph, context.opset), trial.inputs, context.threads);
+      whole = 1e6 * runtime::median_seconds(*loaded, kSamplesOfAWhole);
+      cache_.store(key, *whole);
+    }
+    const Context untimed{context.profile, context.opset, context.threads};
+    return *whole * std::min(modelled / estimate(trial.graph, untimed).total, 1.0);
+  }
+
   // What the profiler reports for a node that does next to nothing.
   double profiler_overhead() {
     if (!overhead_) {
@@ -206,6 +233,7 @@ class RuntimeTimer final : public KernelTimer {
     return own * std::min(whole / all, 1.0);
   }
 
+  std::shared_ptr<runtime::Runner> runner_;
   runtime::SessionOptions options_;
   TimingCache cache_;
   std::optional<double> overhead_;
@@ -214,13 +242,9 @@ class RuntimeTimer final : public KernelTimer {
 }  // namespace
 
 std::shared_ptr<KernelTimer> open_timer(const Context& context, const std::string& cache_folder) {
-  if (context.profile->devices.size() > 1) {
-    throw Error("", fmt::format("measured costs come from ONNX Runtime on the CPU, but the target "
-                                "'{}' has other devices",
-                                context.profile->name));
-  }
   return std::make_shared<RuntimeTimer>(
-      context.threads, cache_folder.empty() ? default_cache_folder() : cache_folder);
+      context.runner, context.threads,
+      cache_folder.empty() ? default_cache_folder() : cache_folder);
 }
 
 }  // namespace onnxsat::cost

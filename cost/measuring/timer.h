@@ -7,9 +7,8 @@
 
 namespace onnxsat::cost {
 
-// For Context::timer: times kernels in ONNX Runtime on this machine, and keeps the times in
-// `cache_folder`, or in the user's cache if that is empty. Throws Error if the context's profile
-// has another device than a CPU, or if the folder cannot be written.
+// For Context::timer: times kernels with the context's runner, and keeps the times in
+// `cache_folder`, or in the user's cache if that is empty. Throws Error if that cannot be written.
 std::shared_ptr<KernelTimer> open_timer(const Context& context,
                                         const std::string& cache_folder = "");
 

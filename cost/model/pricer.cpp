@@ -186,7 +186,11 @@ Price Pricer::model(const Site& site, PlaceId place) const {
     price.time = time_of(price.usage);
   } else {
     const double read = std::min(scope.facts.read + scope.facts.weights, most_read);
-    price.time = rule.slowdown * std::max(at_peak, (read + written) / device.bytes_per_microsecond);
+    const double moving = (read + written) / device.bytes_per_microsecond;
+    price.time = rule.slowdown * std::max(at_peak, moving);
+    price.usage.emplace_back(
+        at_peak > moving ? device.step : device.byte,
+        rule.slowdown * (at_peak > moving ? scope.facts.steps : read + written));
   }
   if (price.time > 0 && !rule.view) {
     price.time =

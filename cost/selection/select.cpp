@@ -8,16 +8,16 @@
 namespace onnxsat::cost {
 namespace {
 
-// The input model as a selection, fused as far as it goes. Classes that it cannot reach get no
-// node.
-extract::Choices original_choices(const extract::Problem& problem) {
+// The input model as a selection, fused as far as it goes or not at all. Classes that it cannot
+// reach get no node.
+extract::Choices original_choices(const extract::Problem& problem, bool fused) {
   extract::Choices choices(problem.class_count, extract::kNoNode);
   std::vector<std::vector<extract::NodeId>> parents(problem.class_count);
   std::vector<std::size_t> missing(problem.nodes.size());
   std::vector<extract::NodeId> ready;
   for (extract::NodeId id = 0; id < problem.nodes.size(); ++id) {
     const extract::Node& node = problem.nodes[id];
-    if (!node.original) continue;
+    if (!node.original || (!fused && node.operators > 1)) continue;
     missing[id] = node.children.size();
     for (const extract::ClassId child : node.children) parents[child].push_back(id);
     if (node.children.empty()) ready.push_back(id);
@@ -40,10 +40,17 @@ extract::Choices original_choices(const extract::Problem& problem) {
 }
 
 void start_from_original(extract::Problem& problem) {
-  const extract::Choices choices = original_choices(problem);
+  const extract::Choices choices = original_choices(problem, true);
   const auto is_reached = [&](extract::ClassId root) { return choices[root] != extract::kNoNode; };
   if (!std::ranges::all_of(problem.roots, is_reached)) return;
-  const extract::Selection start = extract::evaluate(problem, choices);
+  extract::Selection start = extract::evaluate(problem, choices);
+  // Two fused kernels may take in one node, and so count its weights twice.
+  if (problem.budget && start.bytes > *problem.budget) {
+    const extract::Choices unfused = original_choices(problem, false);
+    if (std::ranges::all_of(problem.roots,
+                            [&](auto root) { return unfused[root] != extract::kNoNode; }))
+      start = extract::evaluate(problem, unfused);
+  }
   problem.start = start.choices;
   if (problem.budget) problem.budget = std::max(*problem.budget, start.bytes);
 }

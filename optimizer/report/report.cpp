@@ -68,7 +68,7 @@ std::string tiles(const ReportContents& contents) {
          tile("Cost " + tag("modelled"), ratio(after.estimate.total, before.estimate.total),
               duration(before.estimate.total) + " → " + duration(after.estimate.total)) +
          tile("Latency " + tag("measured"), contents.measured ? ratio(*contents.measured, 1) : "–",
-              contents.measured ? "of the input's, in ONNX Runtime" : "not timed in this run") +
+              contents.measured ? "of the input's" : "not timed in this run") +
          tile("Operators", fmt::format("{} → {}", before.nodes, after.nodes),
               io::byte_size(before.bytes) + " → " + io::byte_size(after.bytes)) +
          tile("Numeric check",

@@ -10,6 +10,7 @@
 
 #include "cost/examples.h"
 #include "cost/measuring/fit.h"
+#include "cost/measuring/runner_choice.h"
 #include "cost/measuring/timer.h"
 #include "cost/measuring/timing_cache.h"
 #include "io/error.h"
@@ -201,6 +202,7 @@ TEST_F(Cache, MeasuredCostsComeFromItTheSecondTime) {
   const auto graph = graph_of("float[1,32,80,80] x, float[32,32,1,1] w",
                               "a = Conv(x, w) b = Tanh(a) y = Mul(a, b)");
   Context context = target();
+  context.runner = runtime::linked_runner();
   const auto measured = [&] {
     context.timer = open_timer(context, folder_);
     return estimate(graph, context).total;
@@ -212,7 +214,6 @@ TEST_F(Cache, MeasuredCostsComeFromItTheSecondTime) {
   EXPECT_THAT(stored, HasSubstr("blocked; Tanh"));
   EXPECT_EQ(measured(), first);
   EXPECT_EQ(io::read_text(path), stored);
-  EXPECT_THROW(open_timer(target("gpu"), folder_), Error);
 }
 
 }  // namespace

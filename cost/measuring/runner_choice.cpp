@@ -1,0 +1,60 @@
+#include "cost/measuring/runner_choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cost/target/profile.h"
+#include "io/wording.h"
+
+namespace onnxsat::cost {
+namespace {
+
+constexpr std::string_view kPlainDevice = "cpu";
+
+// A profile of one device may call it anything, so there the name says nothing.
+bool has_accelerator(const Profile& profile) { return profile.devices.size() > 1; }
+
+std::string what_it_is_for(const Profile& profile) {
+  return fmt::format("the target '{}' is for {}", io::printable(profile.name),
+                     profile.runtime.empty() ? "an accelerator" : io::printable(profile.runtime));
+}
+
+}  // namespace
+
+std::string target_for(const runtime::RunnerIdentity& runner) {
+  const std::vector<std::string> names = builtin_profiles();
+  for (const std::string& name : names) {
+    if (load_profile(name)->runtime == runner.runtime) return name;
+  }
+  const bool has_model =
+      std::ranges::contains(names, runner.device) && has_accelerator(*load_profile(runner.device));
+  return has_model ? runner.device : "generic";
+}
+
+std::shared_ptr<runtime::Runner> default_runner(const Profile& profile,
+                                                std::optional<double> patience) {
+  std::shared_ptr<runtime::Runner> linked = runtime::linked_runner();
+  if (profile.runtime.empty() ? !has_accelerator(profile)
+                              : profile.runtime == linked->identity().runtime) {
+    return linked;
+  }
+  if (runtime::is_builtin_runner(profile.runtime))
+    return runtime::start_runner(profile.runtime, patience);
+  throw Error("", fmt::format("{}, so it cannot be timed in {} on this CPU; pass a --runner that "
+                              "reaches it",
+                              what_it_is_for(profile), linked->identity().description));
+}
+
+void require_match(const Profile& profile, const runtime::RunnerIdentity& runner) {
+  const bool matches = profile.runtime.empty()
+                           ? !has_accelerator(profile) || runner.device != kPlainDevice
+                           : profile.runtime == runner.runtime;
+  if (matches) return;
+  throw Error("--runner", fmt::format("it times {}{}, but {}; pass --target {}, or another runner",
+                                      io::printable(runner.runtime),
+                                      runner.device == kPlainDevice ? " on a CPU" : "",
+                                      what_it_is_for(profile), target_for(runner)));
+}
+
+}  // namespace onnxsat::cost
