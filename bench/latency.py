@@ -1,4 +1,4 @@
-"""The latency of each optimizer's result in ONNX Runtime, as a fraction of the original's.
+"""The latency of each optimizer's result, as a fraction of the original's.
 
 Without --corpus and --only, it measures the published models and then the corpus. For the corpus
 it writes latency.md and, where matplotlib is installed, latency.svg; for the published models,
@@ -21,7 +21,7 @@ from bench import tools
 from bench.corpus import selection
 from bench.inference import inputs_path, load_feeds
 from bench.judge import Failure, check_interface, load_valid, one_line, require
-from bench.paired import Comparison, Method, compare
+from bench.paired import OPENVINO, Comparison, Method, compare
 from bench.program import ROOT
 from bench.report import Table
 from bench.tools import OURS
@@ -95,7 +95,9 @@ def save_chart(ratios: Ratios, path: Path) -> None:
 def measure_set(models: list[Path], name: str, method: Method, args: argparse.Namespace) -> bool:
     """Write NAME.md and NAME.svg, and say whether all of onnxsat's results were right."""
     flags = shlex.split(args.flags)
-    versions = tools.versions(["onnxruntime", *args.peers])
+    versions = tools.versions(
+        [OPENVINO if method.level == OPENVINO else "onnxruntime", *args.peers]
+    )
     ratios: Ratios = {tool: {} for tool in (OURS, *args.peers)}
     table = Table(
         f"Latency as a fraction of the original's; threads: {method.threads}; "

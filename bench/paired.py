@@ -1,4 +1,4 @@
-"""Compare the latency of two models under ONNX Runtime on the CPU.
+"""Compare the latency of two models on the CPU, under ONNX Runtime or OpenVINO.
 
 The models run in short interleaved pairs of alternating order, and the result is the median of
 the pairs' ratios. Sessions are rebuilt between rounds, because where a session's buffers land in
@@ -15,9 +15,13 @@ from pathlib import Path
 import numpy as np
 
 from bench.inference import LEVELS, Array, Feeds, Session, load_feeds, worst_error
+from bench.openvino_session import OpenVinoSession
 
 MIN_SAMPLE_SECONDS = 0.002
 MIN_PAIRS_PER_ROUND = 4
+OPENVINO = "openvino"
+
+AnySession = Session | OpenVinoSession
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,12 @@ class Method:
     def add_arguments(parser: argparse.ArgumentParser) -> None:
         default = Method()
         add = parser.add_argument
-        add("--level", choices=LEVELS, default=default.level, help="the runtime's own rewrites")
+        add(
+            "--level",
+            choices=[*LEVELS, OPENVINO],
+            default=default.level,
+            help="ONNX Runtime's own rewrites, or the other runtime",
+        )
         add("--threads", type=int, default=default.threads, help="above 1, times the wall clock")
         add("--seconds", type=float, default=default.seconds, help="time spent on each pair")
         add("--rounds", type=int, default=default.rounds, help="how often sessions are rebuilt")
@@ -42,6 +51,18 @@ class Method:
             default=default.tolerance,
             help="of an output's largest value",
         )
+
+    def open(self, model: Path) -> AnySession:
+        if self.level == OPENVINO:
+            return OpenVinoSession(model, self.threads)
+        return Session(model, self.level, self.threads)
+
+    @property
+    def clock(self) -> Callable[[], float]:
+        if self.threads > 1:
+            return time.perf_counter
+        # OpenVINO may compute on a thread of its own.
+        return time.process_time if self.level == OPENVINO else time.thread_time
 
     @staticmethod
     def from_arguments(args: argparse.Namespace) -> "Method":
@@ -58,7 +79,7 @@ class Comparison:
     error: float  # The largest difference in any output, relative to its largest value.
 
 
-def sample(session: Session, feeds: Feeds, repeats: int, clock: Callable[[], float]) -> float:
+def sample(session: AnySession, feeds: Feeds, repeats: int, clock: Callable[[], float]) -> float:
     if repeats > 1:  # Short models are timed with warm caches; the other model has just run.
         session.run(feeds)
     start = clock()
@@ -67,9 +88,8 @@ def sample(session: Session, feeds: Feeds, repeats: int, clock: Callable[[], flo
     return (clock() - start) / repeats
 
 
-def time_round(sessions: list[Session], feeds: Feeds, method: Method) -> Array:
+def time_round(sessions: list[AnySession], feeds: Feeds, method: Method) -> Array:
     """Seconds for each session, a row for each pair; every other pair ran in reverse order."""
-    clock = time.thread_time if method.threads == 1 else time.perf_counter
     for _ in range(2):  # The memory plan is only in place from the second run on.
         fastest = min(sample(session, feeds, 1, time.perf_counter) for session in sessions)
     repeats = int(MIN_SAMPLE_SECONDS / fastest) + 1
@@ -77,7 +97,7 @@ def time_round(sessions: list[Session], feeds: Feeds, method: Method) -> Array:
     deadline = time.monotonic() + method.seconds / method.rounds
     while len(pairs) < MIN_PAIRS_PER_ROUND or time.monotonic() < deadline:
         for step in (1, -1):
-            times = [sample(session, feeds, repeats, clock) for session in sessions[::step]]
+            times = [sample(session, feeds, repeats, method.clock) for session in sessions[::step]]
             pairs.append(times[::step])
     return np.array(pairs)
 
@@ -86,7 +106,7 @@ def compare(a: Path, b: Path, feeds: Feeds, method: Method) -> Comparison:
     rounds, error = [], 0.0
     for index in range(method.rounds):
         step = -1 if index % 2 else 1
-        sessions = [Session(model, method.level, method.threads) for model in (a, b)[::step]]
+        sessions = [method.open(model) for model in (a, b)[::step]]
         sessions = sessions[::step]
         error = max(error, worst_error(sessions[0].run(feeds), sessions[1].run(feeds)))
         rounds.append(time_round(sessions, feeds, method))

@@ -11,6 +11,7 @@
 #include "cli/placement.h"
 #include "cost/target/profile.h"
 #include "io/wording.h"
+#include "runtime/runner.h"
 
 namespace onnxsat::cli {
 namespace {
@@ -144,15 +145,21 @@ std::string unmodelled_line(const Optimization& optimization) {
   return labelled("opaque", items);
 }
 
+const std::string& timed_in(const Optimization& optimization) {
+  return optimization.options().context.runner->identity().description;
+}
+
 std::string tuning_line(const Optimization& optimization) {
   const optimizer::Tuning& tuning = optimization.tuning();
-  if (tuning.ratios.empty()) return "";
+  if (!optimization.options().tune_on) return "";
+  if (tuning.ratios.empty()) return "tune    no candidate could be timed; kept the input's form\n";
   const std::string kept = tuning.kept
                                ? fmt::format("the one at {:.3f}", tuning.ratios[*tuning.kept])
                                : "the input's form";
-  return fmt::format(
-      "tune    measured {:.3f} of the input's latency{}; kept {}\n", fmt::join(tuning.ratios, ", "),
-      optimization.initializers_frozen() > 0 ? " with constant initializers" : "", kept);
+  return fmt::format("tune    measured {:.3f} of the input's latency{} in {}; kept {}\n",
+                     fmt::join(tuning.ratios, ", "),
+                     optimization.initializers_frozen() > 0 ? " with constant initializers" : "",
+                     io::printable(timed_in(optimization)), kept);
 }
 
 // What ties a result to the float32 kernels of its target.
@@ -283,7 +290,9 @@ Json summary_json(const Optimization& optimization) {
   if (!placement_line(after).empty()) result["placement"] = placement_json(after);
   if (optimization.options().tune_on) {
     const auto& [ratios, kept] = optimization.tuning();
-    result["tuning"] = {{"ratios", ratios}, {"kept", kept ? Json(*kept) : Json()}};
+    result["tuning"] = {{"ratios", ratios},
+                        {"kept", kept ? Json(*kept) : Json()},
+                        {"runner", timed_in(optimization)}};
   }
   return result;
 }

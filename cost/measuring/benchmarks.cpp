@@ -123,6 +123,7 @@ void add_epilogues(List& list) {
       list.push_back(
           {inputs, chain(4, format("c{{2}} = Conv<group=32>({{0}}, w, wb) {}", step)), 14});
     }
+    list.push_back({inputs, chain(4, "c{2} = Conv<group=32>({0}, w, wb) {1} = Gelu(c{2})"), 20});
     list.push_back({inputs, "c = Conv<group=32>(x, w) y = Transpose<perm=[0,2,3,1]>(c)"});
     list.push_back({inputs, "c = Conv<group=32>(x, w) y = GlobalAveragePool(c)"});
     list.push_back({inputs, R"(c = Conv<group=32>(x, w) s = Constant<value=float[4]{1,1,2,2}>()

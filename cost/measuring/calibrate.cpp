@@ -32,11 +32,14 @@ constexpr int kFits = 3;
 constexpr std::ptrdiff_t kLeastUsesOfASpeed = 20;
 constexpr std::string_view kCalibrated = ", calibrated";
 
-void take_layout_rules(Json& profile, runtime::Runner& runner) {
-  if (!profile.contains("let")) return;
-  for (const auto& [name, value] : probe_layouts(runner)) {
+// Whether there were any.
+bool take_layout_rules(Json& profile, runtime::Runner& runner) {
+  if (!profile.contains("let")) return false;
+  const auto rules = probe_layouts(runner);
+  for (const auto& [name, value] : rules) {
     if (profile["let"].contains(name)) profile["let"][name] = value;
   }
+  return !rules.empty();
 }
 
 struct Timing {
@@ -207,11 +210,10 @@ Calibration calibrate(const Profile& start, runtime::Runner& runner,
       start.name.ends_with(kCalibrated) ? start.name : start.name + std::string(kCalibrated);
   json["runtime"] = identity.runtime;
   json["source"] = fmt::format("Fitted by onnxsat calibrate to {}.", calibration.setting);
-  // Fitted rates can tell whether these pay here.
-  json["skip_groups"] = Json::array();
+  // The groups that pay in some releases alone are now left to the cost.
+  json["skip_groups"] = take_layout_rules(json, runner) ? Json::array() : Json(start.skip_groups);
   // A rate of 0 could not be fitted.
   json.emplace("run_overhead", 1);
-  take_layout_rules(json, runner);
 
   const std::vector<Timing> timings = time_benchmarks(runner, options, calibration.refusals);
   for (int round = 0; round < kFits; ++round) {

@@ -47,6 +47,11 @@ std::shared_ptr<runtime::Runner> default_runner(const Profile& profile,
 }
 
 void require_match(const Profile& profile, const runtime::RunnerIdentity& runner) {
+  if (profile.skips_spellings && profile.runtime.empty()) {
+    throw Error("", fmt::format("the target '{}' is for a model that is yet to be converted, so no "
+                                "runtime's times speak for it",
+                                io::printable(profile.name)));
+  }
   const bool matches = profile.runtime.empty()
                            ? !has_accelerator(profile) || runner.device != kPlainDevice
                            : profile.runtime == runner.runtime;

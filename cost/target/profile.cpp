@@ -162,7 +162,8 @@ class ProfileReader {
       profile_.skip_groups.push_back(group.text());
     for (const Field& name : list_or_default("spellings"))
       profile_.spellings.push_back(name.text());
-    if (root.flag("skip_spellings", false)) profile_.skip_groups.append_range(profile_.spellings);
+    profile_.skips_spellings = root.flag("skip_spellings");
+    if (profile_.skips_spellings) profile_.skip_groups.append_range(profile_.spellings);
     for (const Field& entry : list_or_default("missing_kernels")) read_missing_kernels(entry);
     read_thresholds(defaults["thresholds"]);
     if (const auto own = root.find("thresholds")) read_thresholds(*own);

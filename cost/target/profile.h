@@ -147,6 +147,7 @@ struct Profile {
   std::vector<std::string> skip_groups;
   // The built-in groups and rules whose forms suit one runtime's float32 kernels, and no others.
   std::vector<std::string> spellings;
+  bool skips_spellings = false;
   std::vector<tensor::MissingKernel> missing_kernels;
   std::map<std::string, double> thresholds;
 
