@@ -45,6 +45,7 @@ class CostOptions(_SharedOptions, total=False):
     threads: int
     cost: Literal["analytic", "measured"]
     runner: Runner
+    runner_timeout: float
 
 
 class EstimateOptions(CostOptions, total=False):
@@ -54,6 +55,7 @@ class EstimateOptions(CostOptions, total=False):
 class CalibrateOptions(TypedDict, total=False):
     target: StrPath
     runner: Runner
+    runner_timeout: float
     time_limit: float
     extra_arguments: Sequence[str]
 

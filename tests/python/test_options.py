@@ -95,3 +95,14 @@ def test_runners_get_this_interpreter_unless_one_is_chosen(chosen, fake_program,
 def test_compare_measures_its_rows(wasteful):
     rows = onnxsat.compare(wasteful, orders=1, measure=True).rows
     assert any(row.measured_ratio is not None and row.measured_ratio > 0 for row in rows)
+
+
+def test_a_built_in_runner_needs_no_python_on_the_path(make_model, tmp_path, monkeypatch):
+    monkeypatch.delenv("ONNXSAT_PYTHON", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("ONNXSAT_CACHE", str(tmp_path / "cache"))
+    model = make_model("y = Exp(x)")
+    assert onnxsat.cost(model, dims={"N": 50_000}, cost="measured", runner="onnxruntime").cost > 0
+    assert any((tmp_path / "cache").iterdir())
+    with pytest.raises(onnxsat.OnnxsatError, match="no such runner"):
+        onnxsat.cost(model, cost="measured", runner=[tmp_path / "no such runner", "--flag"])
