@@ -100,7 +100,11 @@ class Trial:
         except Failure as failure:
             return [label, f"{error_before:.2%}", one_line(failure), ""], False
         ratio = paired.compare(before, after, self.feeds, method).ratio
-        holds = error_after <= MOST_ERROR_RATIO * error_before and ratio <= MOST_LATENCY_RATIO
+        # An original that overflows in float16 leaves nothing to be as accurate as.
+        is_accurate = (
+            not np.isfinite(error_before) or error_after <= MOST_ERROR_RATIO * error_before
+        )
+        holds = is_accurate and ratio <= MOST_LATENCY_RATIO
         return [label, f"{error_before:.2%}", f"{error_after:.2%}", f"{ratio:.2f}"], holds
 
 

@@ -87,7 +87,9 @@ def test_the_cost_is_marked_as_modelled(tmp_path):
     assert "modelled" in summary(conv_and_norm(), tmp_path, *PORTABLE)
 
 
-@pytest.mark.parametrize(("target", "runtime"), [("ort-cpu", "onnxruntime"), ("generic", None)])
+@pytest.mark.parametrize(
+    ("target", "runtime"), [("ort-cpu", "onnxruntime"), ("openvino", "openvino"), ("generic", None)]
+)
 def test_a_respelled_result_says_so(target, runtime, tmp_path):
     flags = ("--target", target, "--max-growth=5")
     spelling = optimize(wide_conv(), tmp_path, *flags)[1]["spelled_for"]
