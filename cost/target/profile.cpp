@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "frontend/operator_list.h"
 #include "frontend/schema.h"
 #include "io/error.h"
 #include "io/file.h"
@@ -146,10 +147,12 @@ std::size_t slot_of(const std::string& name, Strings& slots) {
 class ProfileReader {
  public:
   Profile read(const Field& root, const Field& defaults) {
-    root.allow_keys({"version", "name", "source", "folds_constants", "doubt", "detour_doubt",
-                     "run_overhead", "let", "devices", "conversions", "placement", "kernels",
-                     "fusions", "skip_groups", "missing_kernels", "thresholds", "runtime",
-                     "spellings", "skip_spellings"});
+    root.allow_keys({"version", "name",         "source",          "folds_constants",
+                     "doubt",   "detour_doubt", "run_overhead",    "let",
+                     "devices", "conversions",  "placement",       "kernels",
+                     "fusions", "skip_groups",  "missing_kernels", "thresholds",
+                     "runtime", "spellings",    "skip_spellings",  "operators",
+                     "max_rank"});
     profile_.name = root["name"].text();
     if (const auto runtime = root.find("runtime")) profile_.runtime = runtime->text();
     profile_.folds_constants = root.flag("folds_constants", true);
@@ -165,6 +168,7 @@ class ProfileReader {
     profile_.skips_spellings = root.flag("skip_spellings");
     if (profile_.skips_spellings) profile_.skip_groups.append_range(profile_.spellings);
     for (const Field& entry : list_or_default("missing_kernels")) read_missing_kernels(entry);
+    read_limits(root);
     read_thresholds(defaults["thresholds"]);
     if (const auto own = root.find("thresholds")) read_thresholds(*own);
 
@@ -280,6 +284,23 @@ class ProfileReader {
         if (!element) type.fail("expected an element type, such as 'float' or 'int64'");
         profile_.missing_kernels.push_back({name.text(), *element, before});
       }
+    }
+  }
+
+  void read_limits(const Field& root) {
+    if (const auto listed = root.find("operators")) {
+      tensor::HardLimits::Operators names;
+      for (const Field& entry : root.list("operators")) {
+        const std::string name = entry.text();
+        names.insert(entry.locating([&] { return frontend::listed_operator(name); }));
+      }
+      if (names.empty()) listed->fail("the list is empty");
+      profile_.limits.operators = std::make_shared<const decltype(names)>(std::move(names));
+    }
+    if (const auto rank = root.find("max_rank")) {
+      const auto whole = static_cast<int>(std::min(rank->number(), 1e6));
+      if (whole < 1 || whole != rank->number()) rank->fail("expected a whole number from 1");
+      profile_.limits.max_rank = whole;
     }
   }
 

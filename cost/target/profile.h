@@ -10,6 +10,7 @@
 
 #include "cost/target/formula.h"
 #include "cost/target/target.h"
+#include "tensor/hard_limits.h"
 
 namespace onnxsat::cost {
 
@@ -149,6 +150,7 @@ struct Profile {
   std::vector<std::string> spellings;
   bool skips_spellings = false;
   std::vector<tensor::MissingKernel> missing_kernels;
+  tensor::HardLimits limits;
   std::map<std::string, double> thresholds;
 
   RateId run_overhead = 0;
