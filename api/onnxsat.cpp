@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "frontend/model_file.h"
+#include "frontend/operator_list.h"
 #include "io/error.h"
 #include "io/file.h"
 #include "io/file_guard.h"
@@ -18,6 +19,7 @@ namespace {
 
 void validate(const OptimizeOptions& options) {
   if (options.threads < 1) throw Error("threads", "it must be at least 1");
+  if (options.max_rank < 0) throw Error("max_rank", "it must be at least 0");
   if (!std::isfinite(options.max_growth) || options.max_growth < 1)
     throw Error("max_growth", "it must be a number of at least 1");
 }
@@ -28,18 +30,28 @@ frontend::Initializers choice_of(Initializers choice) {
                                              : frontend::Initializers::automatic;
 }
 
+tensor::HardLimits limits_of(const OptimizeOptions& options) {
+  tensor::HardLimits limits;
+  tensor::HardLimits::Operators names;
+  for (const std::string& name : options.operators) names.insert(frontend::listed_operator(name));
+  if (!names.empty()) limits.operators = std::make_shared<const decltype(names)>(std::move(names));
+  if (options.max_rank > 0) limits.max_rank = options.max_rank;
+  return limits;
+}
+
 optimizer::Options pipeline_options(const OptimizeOptions& options, const tensor::Model& model,
                                     const verify::InputHints& hints, rules::GuardOracle& oracle) {
   const verify::CheckOptions check{hints, options.fast_math};
   const bool may_fork = options.check || !options.inputs.empty();
   const optimizer::TypicalRun run = optimizer::typical_run(model, hints, may_fork);
   return {.rules = optimizer::select_rules({.fast_math = options.fast_math}),
+          .ways_out = optimizer::select_ways_out({.fast_math = options.fast_math}),
           .oracle = &oracle,
           .context = {.profile = cost::load_profile(options.target),
                       .threads = options.threads,
                       .sizes = run.sizes},
           .inputs = run.inputs,
-          .dialect = {options.opset, options.runtime_ops},
+          .dialect = {options.opset, options.runtime_ops, {}, limits_of(options)},
           .initializers = choice_of(options.initializers),
           .max_growth = options.max_growth,
           .check = options.check ? std::optional(check) : std::nullopt,

@@ -28,6 +28,10 @@ struct OptimizeOptions {
   double max_growth = 1.25;
   Initializers initializers = Initializers::automatic;
   bool check = true;
+  // Hard limits on the result: the operators that it may hold, if not empty, and the highest rank
+  // of a tensor, if not 0.
+  std::vector<std::string> operators;
+  int max_rank = 0;
 };
 
 // A rule that was left out, since the result failed the check with it.
@@ -62,7 +66,8 @@ struct [[gnu::visibility("default")]] CheckFailedError : std::runtime_error {
 };
 
 // Writes the cheapest equal form of a model, whole or not at all. Throws
-// std::runtime_error for a bad file or option. Calls from several threads take turns.
+// std::runtime_error for a bad file or option, and if the limits cannot be met. Calls from several
+// threads take turns.
 [[gnu::visibility("default")]] OptimizeResult optimize_file(const std::string& input,
                                                             const std::string& output,
                                                             const OptimizeOptions& options = {});

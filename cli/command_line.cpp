@@ -7,8 +7,10 @@
 #include <charconv>
 #include <cmath>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "cli/limits_output.h"
 #include "io/destination.h"
 #include "io/error.h"
 #include "io/file.h"
@@ -106,7 +108,13 @@ int run_command(CLI::App& app, std::span<CommandEntry> commands, std::span<const
     if (!app.got_subcommand(entry.name)) continue;
     const io::FileGuard guard;
     prepare_outputs(*app.get_subcommand(entry.name), console);
-    return entry.command->run(console);
+    try {
+      return entry.command->run(console);
+    } catch (const optimizer::BeyondLimits& refusal) {
+      console.error(refusal.what());
+      console.write_json(refusal_json(refusal));
+      return kUndecided;
+    }
   }
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;

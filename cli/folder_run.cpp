@@ -14,6 +14,7 @@
 #include <set>
 
 #include "cli/folder_record.h"
+#include "cli/limits_output.h"
 #include "frontend/model_file.h"
 #include "io/destination.h"
 #include "io/error.h"
@@ -146,8 +147,9 @@ void disown_old_result(const FolderEntry& entry, const FolderRecord& record, Con
       (problem ? "cannot be moved: " + problem.message() : "is now " + io::printable(aside)));
 }
 
-// Gives the figures, and the stamps of the result and the model as they are to be recorded.
-std::string optimize_entry(const FolderRun& run, const FolderEntry& entry, Console& console) {
+// Gives the figures, and the stamps of the result and the model as they are to be recorded. Or only
+// the outcome, of a model that is beyond the limits.
+std::string optimize_entry(const FolderRun& run, const FolderEntry& entry, Console& console) try {
   const ModelFiles& files = entry.files;
   console.subject = io::printable(files.input) + ": ";
   make_folder(fs::path(files.output).parent_path());
@@ -159,6 +161,10 @@ std::string optimize_entry(const FolderRun& run, const FolderEntry& entry, Conso
   const bool is_ours = io::FileGuard::holds_what_was_written(files.output);
   return join_fields({figures.dump(-1, ' ', false, Json::error_handler_t::replace),
                       is_ours ? result : "", source});
+} catch (const optimizer::BeyondLimits& refusal) {
+  Json outcome = refusal_json(refusal);
+  outcome["error"] = fmt::format("{}: {}", io::printable(entry.files.input), refusal.what());
+  return outcome.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 // Gives the names of the dimensions that those models have.
@@ -173,8 +179,8 @@ std::set<std::string> optimize_entries(const FolderRun& run,
   const auto take = [&](std::size_t job, const runtime::IsolatedResult& result) {
     FolderEntry& entry = *pending[job];
     console.subject.clear();
-    if (result.crash.empty()) {
-      const std::vector<std::string> fields = split_fields(result.answer);
+    const std::vector<std::string> fields = split_fields(result.answer);
+    if (result.crash.empty() && fields.size() > 1) {
       Json figures = Json::parse(fields[0]);
       for (const Json& dim : figures["dims"]) dims.insert(dim.get<std::string>());
       figures.erase("dims");
@@ -184,7 +190,8 @@ std::set<std::string> optimize_entries(const FolderRun& run,
       entry.outcome = {{"status", "optimized"}};
       entry.outcome.update(figures);
     } else {
-      entry.outcome = outcome_of_crash(entry, result.crash);
+      entry.outcome =
+          result.crash.empty() ? Json::parse(result.answer) : outcome_of_crash(entry, result.crash);
       console.error(entry.outcome["error"].get<std::string>());
     }
     show_progress();
@@ -244,7 +251,9 @@ ExitCode report(const std::vector<FolderEntry>& entries, Console& console) {
                     fmt::format("\n{} optimized, {} skipped as already done, {} failed\n",
                                 counts["optimized"], counts["skipped"], counts["error"]));
   console.write_json({{"models", models}});
-  return counts["error"] > 0 ? kBadInput : kDone;
+  const auto is_beyond_limits = [](const Json& model) { return model.contains("obstacles"); };
+  if (counts["error"] > std::ranges::count_if(models, is_beyond_limits)) return kBadInput;
+  return counts["error"] > 0 ? kUndecided : kDone;
 }
 
 }  // namespace

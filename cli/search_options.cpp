@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <climits>
 #include <utility>
 
 #include "cli/option_text.h"
 #include "frontend/model_file.h"
+#include "frontend/operator_list.h"
 #include "io/wording.h"
 #include "verify/numeric/assumed_sizes.h"
 #include "verify/proof/rule_proof.h"
@@ -36,6 +38,8 @@ void SearchOptions::declare(Parser& parser) {
                 "How much larger the file may become (default 1.25)");
   parser.count("--opset", 1, opset_, "Write this opset, and use its operators");
   parser.flag("--runtime-ops", runtime_ops_, "Allow ONNX Runtime's own operators too");
+  parser.text("--operators", "FILE", operator_file_, "Write only the operators in this list");
+  parser.count("--max-rank", 1, max_rank_, "Write no tensor of a higher rank");
   parser.texts("--input-shape", "NAME:batch,3,224,224", input_shapes_,
                "Fix an input's sizes; a name or -1 keeps an axis dynamic");
   parser.texts("--assume", "CONDITION", assumptions_,
@@ -124,10 +128,17 @@ optimizer::Options SearchOptions::options(Console& console) {
     std::ranges::move(read, std::back_inserter(own_rules_));
   }
   options.rules = optimizer::select_rules(switches_, own_rules_);
+  options.ways_out = optimizer::select_ways_out(switches_, own_rules_);
   options.assumptions = assumptions_;
   options.enabled = switches_.enable;
   options.oracle = &oracle_;
   options.dialect = {static_cast<int>(opset_.value_or(0)), runtime_ops_};
+  if (!operator_file_.empty()) {
+    options.dialect.limits.operators = std::make_shared<const tensor::HardLimits::Operators>(
+        frontend::read_operator_list(operator_file_));
+  }
+  if (max_rank_)
+    options.dialect.limits.max_rank = static_cast<int>(std::min<std::int64_t>(*max_rank_, INT_MAX));
   if (initializers_ == "constant") options.initializers = frontend::Initializers::constant;
   if (initializers_ == "overridable") options.initializers = frontend::Initializers::overridable;
   if (objective_ == "memory") options.objective = cost::Objective::memory;

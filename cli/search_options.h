@@ -34,11 +34,12 @@ class SearchOptions {
   std::vector<std::string> input_shapes_;
   std::vector<std::string> outputs_;
   std::vector<std::string> assumptions_;
+  std::string operator_file_;
   std::string initializers_ = "auto";
   std::string objective_ = "latency";
   std::string extractor_ = "exact";
   bool runtime_ops_ = false;
-  std::optional<std::int64_t> opset_, node_limit_, iteration_limit_;
+  std::optional<std::int64_t> opset_, max_rank_, node_limit_, iteration_limit_;
   std::optional<double> max_growth_, time_limit_;
 };
 

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "cli/check_output.h"
+#include "cli/limits_output.h"
 #include "cli/placement.h"
 #include "cost/target/profile.h"
 #include "io/wording.h"
@@ -249,8 +250,8 @@ std::string summary_text(const Optimization& optimization) {
         bytes_row("modelled peak memory", before.estimate.peak_memory, after.estimate.peak_memory));
   }
   return table(rows, "lrrr") + "\n" + no_gain_line(optimization) + unmodelled_line(optimization) +
-         placement_line(after) + spelling_line(optimization) + rules_line(optimization) +
-         steps_line(optimization) + search_line(optimization.search()) +
+         limits_line(optimization) + placement_line(after) + spelling_line(optimization) +
+         rules_line(optimization) + steps_line(optimization) + search_line(optimization.search()) +
          labelled("check", {describe(shown_check(optimization))}) + tuning_line(optimization);
 }
 

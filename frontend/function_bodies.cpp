@@ -170,6 +170,12 @@ FunctionBodies::FunctionBodies(const tensor::Model& model) : model_(model) {}
 
 FunctionBodies::~FunctionBodies() = default;
 
+bool FunctionBodies::is_local(const tensor::Op& op) {
+  if (is_runtimes_domain(op.domain)) return false;
+  if (!library_) library_ = std::make_unique<Library>(model_);
+  return library_->functions.contains({op.domain, op.type, op.overload});
+}
+
 std::optional<FunctionBody> FunctionBodies::body_of(const tensor::Node& node,
                                                     std::span<const tensor::TensorType> operands,
                                                     int opset) try {
@@ -182,10 +188,8 @@ std::optional<FunctionBody> FunctionBodies::body_of(const tensor::Node& node,
     const bool is_usable = op.domain.empty() && !schema->deprecated() && opset <= newest_opset();
     return is_usable ? standard_body(*schema, call_of(node), operands, opset) : std::nullopt;
   }
-  if (is_runtimes_domain(op.domain)) return std::nullopt;
-  if (!library_) library_ = std::make_unique<Library>(model_);
+  if (!is_local(op)) return std::nullopt;
   const auto found = library_->functions.find({op.domain, op.type, op.overload});
-  if (found == library_->functions.end()) return std::nullopt;
   const Opsets opsets = opsets_of(*found->second, model_.opsets);
   if (!has_the_models_operators(*found->second, opsets, model_.opsets)) return std::nullopt;
   auto body = instantiated(*found->second, call_of(node), opsets);

@@ -34,6 +34,8 @@ class FunctionBodies {
   [[nodiscard]] std::optional<FunctionBody> body_of(const tensor::Node& node,
                                                     std::span<const tensor::TensorType> operands,
                                                     int opset);
+  // Whether one of the model's own functions has the operator's name.
+  [[nodiscard]] bool is_local(const tensor::Op& op);
 
  private:
   struct Library;

@@ -13,6 +13,7 @@
 
 #include "frontend/normal/spell.h"
 #include "frontend/schema.h"
+#include "frontend/written_form.h"
 #include "io/error.h"
 #include "io/wording.h"
 #include "tensor/operator.h"
@@ -55,7 +56,7 @@ class Lowering {
   }
 
   Graph run() && {
-    find_partitions();
+    if (out_.allows("Split")) find_partitions();
     for (const Node& node : graph_.nodes) {
       if (!done_[position_of(node)]) lower_node(node);
       if (!out_.problem.empty()) {
@@ -222,7 +223,8 @@ class Lowering {
 
   [[nodiscard]] const Node* next_in_chain(const Group& chain) const {
     const Node* next = only_reader(*chain.back());
-    if (next == nullptr || !next->op.is("Slice") || gathering_reshape(*next) != nullptr) {
+    if (next == nullptr || !next->op.is("Slice") || gathering_reshape(*next) != nullptr ||
+        !out_.allows("Slice")) {
       return nullptr;
     }
     const auto shares_axis = [&](const Node* slice) {
@@ -356,20 +358,27 @@ Terms readable_sizes(const Graph& graph) {
 
 bool can_express(const tensor::Op& op, std::span<const tensor::TensorType> operands,
                  std::span<const Term> readable, const Dialect& dialect) {
-  if (op.definition == nullptr || must_be_stored(op, dialect.opset)) return true;
-  if (dialect.opset < 7) return false;
+  return why_not_expressible(op, operands, readable, dialect).empty();
+}
+
+std::string why_not_expressible(const tensor::Op& op, std::span<const tensor::TensorType> operands,
+                                std::span<const Term> readable, const Dialect& dialect) {
+  if (op.definition == nullptr) return why_not_allowed(op, dialect.limits);
+  if (must_be_stored(op, dialect.opset)) return "";
+  if (dialect.opset < 7) return "no operator is modelled before opset 7";
   Graph graph;
   if (!sizes_needed(op).empty()) {
     graph.add_input("", {tensor::ElementType::float32, Terms(readable.begin(), readable.end())});
   }
   Node node{.op = op, .outputs = {graph.add_value({})}};
   for (const tensor::TensorType& type : operands) {
-    if (!type.shape) return false;
+    if (!type.shape) return "the rank of an operand is not known";
+    if (!dialect.limits.allows_rank(type)) return "the rank of an operand is too high";
     node.inputs.push_back(graph.add_value({.type = type}));
   }
   Emitter out(std::move(graph), dialect);
   spell(out, node);
-  return out.problem.empty();
+  return std::move(out.problem);
 }
 
 // Before `allowzero`, a computed size of 0 means "copy the operand's". A Reshape is safe from that
@@ -408,6 +417,7 @@ tensor::Model lower(const Graph& graph, const tensor::Model& origin, const Diale
                       origin.extras};
   if (origin_opset != 0 || dialect.opset != 0) model.opsets[""] = chosen.opset;
   share_constants_with_bodies(model.graph);
+  replace_implied_identities(model.graph, chosen.limits);
   declare_inputs_as_in(origin.graph, model.graph);
   return model;
 }

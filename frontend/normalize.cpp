@@ -1,8 +1,9 @@
 // One pass over the nodes, in order. Each is translated into modelled nodes if that is exact and
 // can be written back; otherwise it is copied as an opaque node, with the best types we can get.
 // A body becomes a graph of its own that starts from what is known of its captures, except that
-// the branch that an If is known to take is added to the enclosing graph. For a proof, so is
-// the body of a function: the model's own, or the one by which ONNX defines an operator.
+// the branch that an If is known to take is added to the enclosing graph. For a proof, and
+// where hard limits forbid the call, so is the body of a function: the model's own, or the one by
+// which ONNX defines an operator.
 //
 // A model with dynamic inputs is read twice. The first pass only learns what its nodes need of the
 // inputs' sizes: a MatMul makes two of them equal, and a Reshape that infers one size needs the
@@ -123,14 +124,19 @@ class Importer {
   void import_node(const Node& node) {
     Ids inputs;
     for (const ValueId input : node.inputs) inputs.push_back(value_of(input));
-    if (inline_branch(node, inputs) || inline_function(node, inputs)) return;
+    if (inline_branch(node, inputs)) return;
+    // Where a translator gives up, the node may be invalid, and ONNX's body would not show it.
+    const bool is_translated = node.op.domain.empty() && has_translator(node.op.type);
+    if (shared_.options.exact_empty && !is_translated && inline_function(node, inputs)) return;
     recover_rank(node.op, inputs);
     std::vector<bool> used;
     for (const ValueId output : node.outputs) {
       used.push_back(output != kAbsent && used_[index_of(output)]);
     }
     const std::size_t first = draft_.graph.nodes.size();
-    const Translation translation = translate(draft_, node.op, inputs, used);
+    Translation translation = translate(draft_, node.op, inputs, used);
+    if (translation.exact && must_be_widened(translation.results[0]))
+      widen_last_node(translation.results[0]);
     if (translation.exact) draft_.study_nodes(first);
     if (translation.exact && shared_.options.learning() != Learning::nothing)
       draft_.learn_from_nodes(first);
@@ -141,9 +147,34 @@ class Importer {
     draft_.graph.nodes.resize(first);
     if (node.op.is_opaque("Identity") && inputs.size() == 1 && node.outputs.size() == 1) {
       bind(node, inputs);
-    } else {
+    } else if (!is_unwanted(node.op, inputs) || !spell_out(node, inputs, used)) {
       add_opaque(node, inputs, translation);
     }
+  }
+
+  // ONNX computes a normalization of 16-bit floats in float32, and so must the nodes that will
+  // stand for it: squares would overflow.
+  [[nodiscard]] bool must_be_widened(ValueId result) const {
+    const Graph& graph = draft_.graph;
+    if (!shared_.options.wanted || graph.nodes.empty()) return false;
+    const Node& last = graph.nodes.back();
+    const ElementType element = graph[result].type.element;
+    return last.outputs == Ids{result} && is_float(element) && bits_of(element) == 16 &&
+           (traits_of(last.op).effect == tensor::Effect::normalizes ||
+            (last.op.definition != nullptr && last.op.definition->in_class("Soft"))) &&
+           !can_express(last.op, graph.types_of(last.inputs), {}, *shared_.options.wanted);
+  }
+
+  void widen_last_node(ValueId& result) {
+    Graph& graph = draft_.graph;
+    const auto converted = [&](ValueId id, ElementType element) {
+      return graph.add("Cast", {id}, {{"to", Term(static_cast<int>(element))}});
+    };
+    Node node = std::move(graph.nodes.back());
+    graph.nodes.pop_back();
+    for (ValueId& input : node.inputs) input = converted(input, ElementType::float32);
+    const ValueId wide = graph.add(node.op.type, node.inputs, node.op.attributes);
+    result = converted(wide, graph[result].type.element);
   }
 
   // Where inference has lost an image's rank, the filters that read it say what it must be.
@@ -214,12 +245,41 @@ class Importer {
 
   // Functions
 
+  // A local function may hide any rank, unless the user lists it as an operator.
+  [[nodiscard]] bool is_unwanted(const tensor::Op& op, const Ids& inputs) const {
+    if (!shared_.options.wanted) return false;
+    const tensor::HardLimits& limits = shared_.options.wanted->limits;
+    const auto is_too_high = [&](ValueId id) {
+      return id != kAbsent && !limits.allows_rank(draft_.graph[id].type);
+    };
+    return !limits.allows(op.type, op.domain) || std::ranges::any_of(inputs, is_too_high) ||
+           (limits.max_rank && !limits.operators && shared_.functions.is_local(op));
+  }
+
+  bool spell_out(const Node& node, const Ids& inputs, const std::vector<bool>& used) {
+    const std::size_t first = draft_.graph.nodes.size();
+    tensor::Op plain = node.op;
+    drop_default_attributes(plain, shared_.opset);
+    const Translation composed = compose(draft_, plain, inputs, used);
+    const auto is_for_proofs = [](const Node& made) {
+      return made.op.definition->in_class("ForProofs");
+    };
+    if (composed.exact &&
+        std::ranges::none_of(std::span(draft_.graph.nodes).subspan(first), is_for_proofs)) {
+      draft_.study_nodes(first);
+      if (can_keep_nodes(first, composed.results)) {
+        label_nodes(node, first, composed.results);
+        return true;
+      }
+    }
+    draft_.graph.nodes.resize(first);
+    return inline_function(node, inputs);
+  }
+
   bool inline_function(const Node& node, const Ids& inputs) {
-    if (!shared_.options.exact_empty || node.op.definition != nullptr) return false;
+    if (node.op.definition != nullptr) return false;
     if (shared_.open_calls == kDeepestCall || draft_.graph.values.size() > kMostValuesForCalls)
       return false;
-    // Where a translator gives up, the node may be invalid, and ONNX's body would not show it.
-    if (node.op.domain.empty() && has_translator(node.op.type)) return false;
     const auto body = shared_.functions.body_of(node, draft_.graph.types_of(inputs), shared_.opset);
     if (!body) return false;
     const std::size_t first_node = draft_.graph.nodes.size();
@@ -239,11 +299,22 @@ class Importer {
       return false;
     }
     bind(node, results);
+    if (!shared_.options.exact_empty) forget_inner_names(made, node.name);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (node.outputs[i] != kAbsent && index_of(results[i]) >= first_value)
         draft_.graph[results[i]].name = source_[node.outputs[i]].name;
     }
     return true;
+  }
+
+  // They are the same in each call, and may mean something else in the caller's graph.
+  void forget_inner_names(std::span<Node> made, const std::string& caller) {
+    for (Node& inner : made) {
+      inner.name = caller.empty() || inner.name.empty() ? "" : caller + "/" + inner.name;
+      for (const ValueId output : inner.outputs) {
+        if (output != kAbsent) draft_.graph[output].name.clear();
+      }
+    }
   }
 
   Ids import_call(const FunctionBody& body, Ids operands) {
@@ -563,7 +634,8 @@ Graph normalize(const tensor::Model& model, const NormalizeOptions& options) {
   if (is_dynamic && options.learning() == Learning::inputs_too) {
     const NormalizeOptions survey{.exact_empty = options.exact_empty,
                                   .missing_kernels = options.missing_kernels,
-                                  .proof_learns = options.proof_learns};
+                                  .proof_learns = options.proof_learns,
+                                  .wanted = options.wanted};
     apply_known_sizes(import_model(model, survey, types, assumed).second, types, assumed);
   }
   return import_model(model, options, types, assumed).first;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/lower.h"
 #include "tensor/graph.h"
 #include "tensor/missing_kernel.h"
 
@@ -41,6 +42,9 @@ struct NormalizeOptions {
   tensor::Terms assumed;
   // Only a proof has the choice. It must then show the conditions of the nodes in their order.
   Learning proof_learns = Learning::nothing;
+  // If it will be written under hard limits or in another opset. A node that could then neither be
+  // written nor matched by a rule is replaced by what ONNX says that it means.
+  std::optional<Dialect> wanted;
 
   [[nodiscard]] Learning learning() const {
     return exact_empty ? proof_learns : Learning::inputs_too;

@@ -6,6 +6,9 @@
 // the newest forms: with the cheapest, a wrong step would stay hidden until a right rule made it
 // pay, and that rule would get the blame. If that does not bring the failure back, every rewrite
 // that was made is a suspect, and the experiments choose as the pipeline does.
+//
+// Every experiment takes the ways out that hard limits force. If the fault is in those, one rule
+// after the other is left out, in the hope that there is another way.
 
 #include "optimizer/blame.h"
 
@@ -42,9 +45,7 @@ Blame bisect(const Job& job, std::span<const Rewrite> suspects, bool newest_form
   return {failing > 0 ? std::optional(suspects[failing - 1]) : std::nullopt, std::move(failure)};
 }
 
-}  // namespace
-
-Blame find_blame(const Proposal& proposal, const Inspection& failure) {
+Blame blame_a_choice(const Proposal& proposal, const Inspection& failure) {
   const Job& job = proposal.job();
   const std::vector<Rewrite> made = proposal.rewrites_made();
   if (made.empty()) return {std::nullopt, failure};
@@ -52,6 +53,28 @@ Blame find_blame(const Proposal& proposal, const Inspection& failure) {
   if (Inspection replay = try_only(job, used, true); replay.failed())
     return bisect(job, used, true, std::move(replay));
   return bisect(job, made, false, failure);
+}
+
+bool is_right_without(const Job& job, const rules::Rule* way_out) try {
+  if (job.options.progress) job.options.progress("looking for the fault in " + way_out->name);
+  const std::set<Rewrite> none;
+  const Proposal proposal = Proposal::search(job, {.only = &none, .without = way_out});
+  return !inspect(job, own_form(proposal).model).failed();
+} catch (const Error&) {
+  return false;
+}
+
+}  // namespace
+
+Blame find_blame(const Proposal& proposal, const Inspection& failure) {
+  Blame blame = blame_a_choice(proposal, failure);
+  if (blame.rewrite) return blame;
+  std::set<const rules::Rule*> tried;
+  for (const Rewrite& forced : proposal.rewrites_forced()) {
+    if (tried.insert(forced.rule).second && is_right_without(proposal.job(), forced.rule))
+      return {forced, std::move(blame.inspection)};
+  }
+  return blame;
 }
 
 }  // namespace onnxsat::optimizer

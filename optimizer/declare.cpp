@@ -18,7 +18,7 @@ Inspection declare_and_inspect(const Job& job, Candidate& candidate) {
   std::optional<tensor::Model> declared =
       frontend::with_value_info(candidate.model, assumed, shield);
   const std::int64_t bytes = declared ? frontend::file_size(*declared) : 0;
-  if (declared && bytes <= job.size_limit) {
+  if (declared && (bytes <= job.size_limit || candidate.figures.bytes > job.size_limit)) {
     Inspection inspection = inspect(job, *declared);
     if (!inspection.failed()) {
       candidate.model = std::move(*declared);

@@ -20,11 +20,12 @@ namespace onnxsat::optimizer {
 namespace {
 
 tensor::Graph normal_form(const tensor::Model& model, const cost::Profile& target,
-                          std::span<const std::string> assumptions) {
-  return frontend::normalize(model,
-                             {.evaluate = runtime::evaluate_constants,
-                              .missing_kernels = cost::missing_kernels_of(target),
-                              .assumed = verify::read_assumptions(model.graph, assumptions)});
+                          std::span<const std::string> assumptions,
+                          const std::optional<frontend::Dialect>& wanted) {
+  return frontend::normalize(model, {.evaluate = runtime::evaluate_constants,
+                                     .missing_kernels = cost::missing_kernels_of(target),
+                                     .assumed = verify::read_assumptions(model.graph, assumptions),
+                                     .wanted = wanted});
 }
 
 // Of the axes whose given size is not that of the first one with their name.
@@ -77,7 +78,7 @@ std::map<std::string, std::int64_t> inherited_sizes(
 
 void count_operators(const tensor::Graph& graph, std::map<std::string, std::int64_t>& counts) {
   for (const tensor::Node& node : graph.nodes) {
-    ++counts[node.op.domain.empty() ? node.op.type : node.op.domain + "." + node.op.type];
+    ++counts[tensor::qualified_name(node.op.type, node.op.domain)];
     for_each_body(node.op, [&](const tensor::Body& body) { count_operators(*body, counts); });
   }
 }
@@ -90,13 +91,14 @@ int opset_of(const tensor::Model& model) {
 
 Figures figures_of(const tensor::Model& model, cost::Context context,
                    const runtime::NamedTensors& inputs, std::span<const std::string> assumptions,
-                   const std::map<std::string, std::int64_t>& source) {
+                   const std::map<std::string, std::int64_t>& source,
+                   const std::optional<frontend::Dialect>& wanted) {
   context.opset = opset_of(model);
   tensor::Model named = model;
   if (!source.empty()) name_all_values(named.graph);
   Figures figures{.nodes = tensor::count_nodes(model.graph),
                   .bytes = frontend::file_size(model),
-                  .graph = normal_form(named, *context.profile, assumptions)};
+                  .graph = normal_form(named, *context.profile, assumptions, wanted)};
   count_operators(model.graph, figures.operators);
   context.sizes.merge(sizes_unlike_their_names(model.graph, inputs));
   if (!source.empty()) context.sizes.merge(inherited_sizes(figures.graph, named.graph, source));

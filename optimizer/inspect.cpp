@@ -32,7 +32,7 @@ bool invites_faults(const tensor::Graph& graph) {
 
 bool is_worth_loading(const Job& job) {
   const bool is_quick = job.before.bytes <= kQuickBytes && job.before.nodes <= kQuickNodes;
-  return is_quick || job.converts_opset || invites_faults(job.graph);
+  return is_quick || job.must_rewrite || invites_faults(job.graph);
 }
 
 // Empty if it loads.

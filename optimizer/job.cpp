@@ -9,6 +9,7 @@
 #include "frontend/model_file.h"
 #include "frontend/schema.h"
 #include "frontend/tied_weights.h"
+#include "optimizer/obstacles.h"
 #include "optimizer/rule_set.h"
 #include "optimizer/search.h"
 #include "verify/numeric/assumed_sizes.h"
@@ -35,6 +36,7 @@ void settle_dialect(Job& job) {
   if (opset == 0) opset = opset_of(job.input);
   options.context.opset = opset;
   options.dialect.missing_kernels = cost::missing_kernels_of(*options.context.profile);
+  options.dialect.limits.tighten(options.context.profile->limits);
 }
 
 void settle_input(Job& job) {
@@ -46,11 +48,28 @@ void settle_input(Job& job) {
   if (were_constants) freeze();
   job.before = job.figures(job.input);
   if (!were_constants) freeze();
-  Figures start =
-      were_constants || job.initializers_frozen == 0 ? job.before : job.figures(job.input);
+  const Options& options = job.options;
+  const auto wanted =
+      is_restricted(job.input, options) ? std::optional(options.dialect) : std::nullopt;
+  const bool is_as_before = (were_constants || job.initializers_frozen == 0) && !wanted;
+  Figures start = is_as_before ? job.before
+                               : figures_of(job.input, job.given_context, options.inputs,
+                                            options.assumptions, {}, wanted);
   job.graph = std::move(start.graph);
   job.options.context.sizes = job.all_sizes = std::move(start.sizes);
   job.all_sizes.merge(start.estimate.assumed_sizes);
+}
+
+// Only the normal form knows the ranks, and it lacks the nodes that are dead or were spelled out.
+bool is_within_limits(const Job& job) {
+  const tensor::HardLimits& limits = job.options.dialect.limits;
+  if (!frontend::breaches_of(job.input.graph, limits).empty()) return false;
+  if (!limits.max_rank) return true;
+  tensor::Graph live = job.input.graph;
+  remove_dead_nodes(live);
+  return count_nodes(live) == job.before.nodes &&
+         count_nodes(job.graph) == count_nodes(job.before.graph) &&
+         frontend::breaches_of(job.graph, {.max_rank = limits.max_rank}).empty();
 }
 
 void settle_samples(Job& job) {
@@ -78,7 +97,8 @@ std::unique_ptr<Job> prepare(tensor::Model input, Options options) {
   settle_samples(*job);
   if (auto& check = job->options.check)
     check->assumed = verify::read_assumptions(job->input.graph, job->options.assumptions);
-  if (job->converts_opset) frontend::decompose(job->graph, job->options.dialect);
+  job->must_rewrite =
+      job->converts_opset || (job->options.dialect.limits.any() && !is_within_limits(*job));
 
   const std::int64_t on_disk = frontend::size_on_disk(job->input);
   const std::int64_t bytes = on_disk > 0 ? std::min(on_disk, job->before.bytes) : job->before.bytes;
@@ -92,8 +112,11 @@ tensor::Model Job::lowered(tensor::Graph form) const {
   frontend::Dialect dialect = options.dialect;
   if (!converts_opset) dialect.opset = 0;
   tensor::Model model = frontend::lower(form, input, dialect);
-  if (options.context.profile->folds_constants && options.dialect.opset >= kOldestModelledOpset)
+  const tensor::HardLimits& limits = dialect.limits;
+  if (options.context.profile->folds_constants && options.dialect.opset >= kOldestModelledOpset &&
+      limits.allows("Transpose") && limits.allows("Reshape"))
     frontend::store_tied_weights_once(model.graph);
+  if (limits.any()) require_within(model.graph, limits);
   return model;
 }
 

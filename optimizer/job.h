@@ -24,10 +24,12 @@ struct Job {
   // Without the sizes that were observed, whose symbols mean something in one graph only.
   cost::Context given_context;
   bool converts_opset = false;
+  // The input cannot be the result: it is in another opset, or breaks the hard limits.
+  bool must_rewrite = false;
   // How many initializers were inputs, and are now constants.
   int initializers_frozen = 0;
   Figures before;
-  // The input in normal form, without the operators that the dialect lacks.
+  // The input in normal form.
   tensor::Graph graph;
   // What `graph` was priced at, guesses too.
   std::map<std::string, std::int64_t> all_sizes;
@@ -40,7 +42,7 @@ struct Job {
   }
   // The modelled cost in each of the `samples`.
   [[nodiscard]] std::vector<double> sample_costs(const tensor::Model& model) const;
-  // A form of `graph` as it will be written.
+  // A form of `graph` as it will be written. Throws BeyondLimits.
   [[nodiscard]] tensor::Model lowered(tensor::Graph form) const;
   // How much the constants of the main graph, or of a body, may grow.
   [[nodiscard]] std::int64_t spare_bytes() const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -53,7 +54,7 @@ class ByCost : public Judge {
 
   [[nodiscard]] Selections rivals(const Search& search) const override {
     Selections rivals = for_samples(search);
-    if (!winner) rivals.push_back(search.snapshot().original_choices());
+    if (!best_pays_) rivals.push_back(search.snapshot().original_choices());
     return rivals;
   }
   bool prefers(const Candidate& candidate) override {
@@ -63,10 +64,11 @@ class ByCost : public Judge {
     const double total = std::ranges::fold_left(ratios, 0.0, std::plus());
     const bool pays = !(std::ranges::max(ratios) > kSameCost) &&
                       !(ratios[0] > kBarelyCheaper && only_grows(candidate.figures));
-    const bool is_forced = job_.converts_opset && !winner;
+    const bool is_forced = job_.must_rewrite && !best_pays_;
     if (!pays && !is_forced) return false;
     if (winner && total >= best_total_) return false;
     best_total_ = total;
+    best_pays_ = pays;
     return true;
   }
 
@@ -95,6 +97,7 @@ class ByCost : public Judge {
 
   const Job& job_;
   double best_total_ = 0;
+  bool best_pays_ = false;
 };
 
 class ByPeak : public Judge {
@@ -111,7 +114,7 @@ class ByPeak : public Judge {
   }
   bool prefers(const Candidate& candidate) override {
     const cost::Estimate& cost = candidate.figures.estimate;
-    if (!winner) return job_.converts_opset || cost.peak_memory <= job_.before.estimate.peak_memory;
+    if (!winner) return job_.must_rewrite || cost.peak_memory <= job_.before.estimate.peak_memory;
     const cost::Estimate& best = winner->figures.estimate;
     return std::pair(cost.peak_memory, cost.total) < std::pair(best.peak_memory, best.total);
   }
@@ -149,7 +152,9 @@ class ByMeasurement : public Judge {
       runtime::try_out(runner, job_.input, inputs_, threads);
       return false;
     }
-    if (ratios.back() >= (tuning_.kept ? ratios[*tuning_.kept] : 1) * kClearlyFaster) return false;
+    const double inputs = job_.must_rewrite && options.dialect.limits.any() ? HUGE_VAL : 1;
+    if (ratios.back() >= (tuning_.kept ? ratios[*tuning_.kept] : inputs) * kClearlyFaster)
+      return false;
     tuning_.kept = ratios.size() - 1;
     return true;
   }
@@ -192,6 +197,12 @@ bool has_new_failing_kernel(const Job& job, const tensor::Graph& form, const Can
          cost::estimate(form, job.options.context).failing_kernels > known;
 }
 
+// What a model that must be rewritten cannot be asked to stay below.
+std::int64_t size_of_own_form(const Job& job, Search& search) {
+  const std::optional<tensor::Graph> form = search.realize(search.snapshot().original_choices());
+  return form ? frontend::file_size(job.lowered(*form)) : 0;
+}
+
 // Shows the judge each selection of the queue, and then its rivals, unless the model has a damaged
 // constant or is too large. If the search's own selection fails so, it selects again.
 void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
@@ -201,10 +212,15 @@ void try_candidates(const Proposal& proposal, Selections queue, Judge& judge) {
     if (!std::ranges::contains(queue, choices)) queue.push_back(choices);
   };
   bool has_rivals = false;
+  std::int64_t size_limit = job.size_limit;
+  bool is_limit_settled = false;
   for (std::size_t next = 0; next < queue.size() && !judge.has_seen_enough(); ++next) {
     const std::optional<tensor::Graph> form = search.realize(queue[next]);
     auto model = form.transform([&](const tensor::Graph& graph) { return job.lowered(graph); });
-    const std::int64_t excess = model ? frontend::file_size(*model) - job.size_limit : 0;
+    const std::int64_t bytes = model ? frontend::file_size(*model) : 0;
+    if (bytes > size_limit && job.must_rewrite && !std::exchange(is_limit_settled, true))
+      size_limit = std::max(size_limit, size_of_own_form(job, search));
+    const std::int64_t excess = model ? bytes - size_limit : 0;
     if (form && model && excess <= 0) {
       Candidate candidate{queue[next], std::move(*model)};
       candidate.figures = job.figures(candidate.model);
@@ -235,8 +251,8 @@ Candidate own_form(const Proposal& proposal) {
   const Job& job = proposal.job();
   Search& search = proposal.main();
   search.adopt(search.snapshot().original_choices());
-  Candidate own{.model = job.converts_opset ? job.lowered(search.best()) : job.input,
-                .is_input = !job.converts_opset};
+  Candidate own{.model = job.must_rewrite ? job.lowered(search.best()) : job.input,
+                .is_input = !job.must_rewrite};
   own.choices = search.selection().choices;
   own.figures = job.figures(own.model);
   own.sample_costs = job.sample_costs(own.model);

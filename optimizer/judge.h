@@ -35,7 +35,8 @@ struct Candidate {
 // to be timed against an input that cannot run.
 Candidate best_of(const Proposal& proposal);
 
-// The input; under another opset, the main graph's own form. It becomes the proposal's selection.
+// The input; if that must be rewritten, the form nearest to it. It becomes the proposal's
+// selection.
 Candidate own_form(const Proposal& proposal);
 
 // Offers the selections that come after the proposal's own, until `accept` has taken `count`.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "io/error.h"
+#include "optimizer/explain/draft.h"
 
 namespace onnxsat::optimizer {
 namespace {
@@ -42,13 +44,32 @@ bool can_lower(const tensor::Graph& graph, const tensor::Model& origin,
   return true;
 }
 
+// Of the output in an opset that lacks some of its operators; infinite if there is no way.
+double cost_when_spelled_out(const Optimization& optimization, const frontend::Dialect& dialect,
+                             cost::Context context) try {
+  context.sizes = optimization.after().sizes;
+  const Options options{.ways_out = optimization.options().ways_out,
+                        .oracle = optimization.options().oracle,
+                        .context = context,
+                        .dialect = dialect,
+                        .exact = false};
+  Search search(optimization.after().graph, optimization.output(), options, 0);
+  search.run();
+  const tensor::Graph graph = with_stand_ins(draft_of(search));
+  return can_lower(graph, optimization.output(), dialect) ? cost::estimate(graph, context).total
+                                                          : HUGE_VAL;
+} catch (const Error&) {
+  return HUGE_VAL;
+}
+
 }  // namespace
 
 std::optional<OpsetAdvice> advise_opset(const Optimization& optimization) {
   const Options& options = optimization.options();
   const Figures& output = optimization.after();
   const double current = output.estimate.total;
-  if (options.objective != cost::Objective::latency || options.context.timer || current <= 0)
+  if (options.objective != cost::Objective::latency || options.context.timer || current <= 0 ||
+      options.dialect.limits.any())
     return std::nullopt;
   OpsetAdvice best{0, kClearlyCheaper};
   for (const int opset : kTelling) {
@@ -60,13 +81,12 @@ std::optional<OpsetAdvice> advise_opset(const Optimization& optimization) {
     std::optional<tensor::Graph> graph;
     if (opset == kTelling.back() && opset > options.dialect.opset)
       graph = upgraded(optimization.search(), dialect, context);
-    tensor::Graph respelled = output.graph;
-    frontend::decompose(respelled, dialect);
     // Each graph has its own symbols for the sizes that depend on data.
     context.sizes = graph ? optimization.proposal().job().all_sizes : output.sizes;
-    const double ratio = cost::estimate(graph ? *graph : respelled, context).total / current;
-    if (ratio < best.ratio && can_lower(respelled, optimization.output(), dialect))
-      best = {opset, ratio};
+    double ratio = cost::estimate(graph ? *graph : output.graph, context).total / current;
+    if (ratio < best.ratio && !can_lower(output.graph, optimization.output(), dialect))
+      ratio = cost_when_spelled_out(optimization, dialect, context) / current;
+    if (ratio < best.ratio) best = {opset, ratio};
   }
   return best.opset != 0 ? std::optional(best) : std::nullopt;
 }

@@ -11,6 +11,7 @@
 #include "io/wording.h"
 #include "optimizer/blame.h"
 #include "optimizer/declare.h"
+#include "optimizer/obstacles.h"
 
 namespace onnxsat::optimizer {
 namespace {
@@ -46,6 +47,7 @@ Fallback describe(const Job& job, const Blame& blame) {
 // A rule that is wrong at one node is not trusted at others, where the check may be blind to it.
 void forbid(Job& job, const rules::Rule* rule, int rules_blamed) {
   std::erase(job.options.rules, rule);
+  std::erase(job.options.ways_out, rule);
   if (rules_blamed == kMostRulesBlamed) job.options.rules.clear();
 }
 
@@ -77,6 +79,10 @@ Optimization conclude(std::unique_ptr<Job> job, Proposal proposal, Candidate res
 
 Optimization unchanged(std::unique_ptr<Job> job, Proposal proposal, const Blame& blame,
                        const Setbacks& setbacks) {
+  if (job->must_rewrite && job->options.dialect.limits.any()) {
+    throw BeyondLimits("no right model can be written within the limits: " +
+                       blame.inspection.check.message);
+  }
   if (job->converts_opset) {
     throw Error("--opset", fmt::format("no right model can be written in opset {}: {}",
                                        job->options.dialect.opset, blame.inspection.check.message));

@@ -62,7 +62,7 @@ class Optimization {
 };
 
 // The whole pipeline. Throws Error for a bad model or option, and if no right model can be written
-// in the opset that was asked for.
+// in the opset that was asked for; BeyondLimits if none can be within the hard limits.
 Optimization optimize(tensor::Model input, Options options);
 
 }  // namespace onnxsat::optimizer

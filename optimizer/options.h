@@ -27,6 +27,8 @@ struct Limits {
 // What the pipeline needs beside the model. The rules and the oracle must outlive its result.
 struct Options {
   std::vector<const rules::Rule*> rules;
+  // Those that run first, at the nodes that may not be written as they are.
+  std::vector<const rules::Rule*> ways_out;
   // The groups and rules that the user asked for by name.
   std::vector<std::string> enabled;
   // Without one, only guards that are plainly true hold.

@@ -51,6 +51,7 @@ void Proposal::Record::add(const Search& search, int graph) {
        search.snapshot().applications_used(search.selection().choices, applications)) {
     ++rules_used[applications[position].rule->name];
     list(applications[position], used);
+    if (position < search.forced_applications()) list(applications[position], forced);
   }
 }
 
@@ -77,6 +78,7 @@ std::unique_ptr<Search> Proposal::search_graph(tensor::Graph graph, std::int64_t
       return !only->contains(rewrite_at(*own, number, rule, root));
     });
   }
+  search->leave_out(experiment_.without);
   search->run();
   if (experiment_.newest_forms) search->adopt(search->newest_choices());
   return search;
@@ -101,5 +103,7 @@ std::map<std::string, int> Proposal::rules_used() const { return record().rules_
 std::vector<Rewrite> Proposal::rewrites_used() const { return without_repeats(record().used); }
 
 std::vector<Rewrite> Proposal::rewrites_made() const { return without_repeats(record().made); }
+
+std::vector<Rewrite> Proposal::rewrites_forced() const { return without_repeats(record().forced); }
 
 }  // namespace onnxsat::optimizer

@@ -33,6 +33,8 @@ struct Experiment {
   const std::set<Rewrite>* only = nullptr;
   // Each value takes its newest form, so that a rewrite shows even where it does not yet pay.
   bool newest_forms = false;
+  // A way out that is not to be taken.
+  const rules::Rule* without = nullptr;
 };
 
 class Proposal {
@@ -47,11 +49,13 @@ class Proposal {
   // Those on the way to the selections, and all that were made. Each once, the earliest first.
   [[nodiscard]] std::vector<Rewrite> rewrites_used() const;
   [[nodiscard]] std::vector<Rewrite> rewrites_made() const;
+  // Those of rewrites_used() that the hard limits or the opset forced.
+  [[nodiscard]] std::vector<Rewrite> rewrites_forced() const;
 
  private:
   struct Record {
     std::map<std::string, int> rules_used;
-    std::vector<Rewrite> used, made;
+    std::vector<Rewrite> used, made, forced;
 
     void add(const Search& search, int graph);
   };

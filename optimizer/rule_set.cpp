@@ -31,9 +31,7 @@ void check_names(const std::vector<std::string>& list, std::string_view option,
   }
 }
 
-}  // namespace
-
-std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<const Rule> extra) {
+std::vector<const Rule*> switched_on(const RuleSwitches& switches, std::span<const Rule> extra) {
   std::vector<const Rule*> selected;
   for (const Rule& rule : rules::builtin_rules()) selected.push_back(&rule);
   for (const Rule& rule : extra) selected.push_back(&rule);
@@ -52,6 +50,19 @@ std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<co
     return names(switches.disable, *rule) || std::ranges::contains(switches.disable, "all");
   });
   return selected;
+}
+
+}  // namespace
+
+std::vector<const Rule*> select_rules(const RuleSwitches& switches, std::span<const Rule> extra) {
+  std::vector<const Rule*> selected = switched_on(switches, extra);
+  std::erase_if(selected, [](const Rule* rule) { return rule->is_way_out; });
+  return selected;
+}
+
+std::vector<const Rule*> select_ways_out(RuleSwitches switches, std::span<const Rule> extra) {
+  std::erase(switches.disable, "all");
+  return switched_on(switches, extra);
 }
 
 bool can_pay(const Rule& rule, const Options& options) {

@@ -22,6 +22,10 @@ struct RuleSwitches {
 std::vector<const rules::Rule*> select_rules(const RuleSwitches& switches,
                                              std::span<const rules::Rule> extra = {});
 
+// For Options::ways_out. Only its own name or its group's disables a rule here, and "all" does not.
+std::vector<const rules::Rule*> select_ways_out(RuleSwitches switches,
+                                                std::span<const rules::Rule> extra = {});
+
 // False of the built-in rules that would only waste time, unless they were asked for by name.
 bool can_pay(const rules::Rule& rule, const Options& options);
 

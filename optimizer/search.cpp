@@ -7,6 +7,7 @@
 
 #include "egraph/clock.h"
 #include "frontend/inner_sizes.h"
+#include "optimizer/rule_set.h"
 #include "runtime/fold.h"
 
 namespace onnxsat::optimizer {
@@ -20,6 +21,17 @@ constexpr std::int64_t kBaseNodes = 20000;
 constexpr std::int64_t kNodesPerNode = 20;
 // After this many selections with a damaged constant, the graph keeps its own form.
 constexpr int kMostRetries = 8;
+
+// The longest way out, from rank 6 to 2, takes about half as many.
+constexpr std::size_t kMostForcedIterations = 40;
+
+std::vector<const rules::Rule*> with_ways_out(const Options& options) {
+  std::vector<const rules::Rule*> all = options.rules;
+  for (const rules::Rule* rule : options.ways_out) {
+    if (!std::ranges::contains(options.rules, rule)) all.push_back(rule);
+  }
+  return all;
+}
 
 void append(egraph::RunReport& total, const egraph::RunReport& run) {
   total.stop_reason = run.stop_reason;
@@ -67,11 +79,17 @@ Search::Search(tensor::Graph graph, const tensor::Model& origin, const Options& 
       readable_sizes_(frontend::readable_sizes(graph_)),
       inner_sizes_(frontend::inner_sizes(graph_)),
       byte_budget_(constant_bytes(graph_) + spare_bytes),
-      egraph_(graph_, runtime::plan_folding(graph_, spare_bytes / 2),
+      restriction_(is_restricted(origin, options)
+                       ? std::make_optional<Restriction>(graph_, origin, options)
+                       : std::nullopt),
+      egraph_(graph_,
+              restriction_ ? restriction_->plan_folding(spare_bytes / 2)
+                           : runtime::plan_folding(graph_, spare_bytes / 2),
               options.record ? egraph::Recording::kOn : egraph::Recording::kOff,
               {std::move(surroundings), cost::thresholds_of(*options.context.profile),
                options.context.sizes}),
-      saturator_(egraph_, options.rules, options.oracle),
+      rules_(restriction_ ? with_ways_out(options) : options.rules),
+      saturator_(egraph_, rules_, options.oracle),
       node_limit_(options.limits.nodes.value_or(
           kBaseNodes + kNodesPerNode * static_cast<std::int64_t>(egraph_.engine().node_count()))) {}
 
@@ -80,13 +98,57 @@ std::optional<double> Search::seconds_left() const {
       [&](double limit) { return std::max(limit - seconds_since(start_), 0.0); });
 }
 
+// The user's limits on the search do not hold here, since there is no result without it. Rules that
+// do not pay on the target are a last resort.
+void Search::find_ways_out(bool is_last_resort) {
+  const auto is_in_the_way = [&](rules::NodeId node) {
+    return !restriction_.value().allows(egraph_, node);
+  };
+  const auto reads_one = [&](rules::NodeId node) {
+    return std::ranges::any_of(egraph_.operands(node), [&](rules::ClassId operand) {
+      return is_in_the_way(egraph_.engine().oldest_node(operand));
+    });
+  };
+  std::set<const rules::Rule*> usable;
+  for (const rules::Rule* rule : rules_) {
+    if (rule != left_out_ && (is_last_resort || can_pay(*rule, options_))) usable.insert(rule);
+  }
+  const std::size_t known = egraph_.engine().id_count();
+  const auto ids = std::views::iota(std::size_t{0}, known);
+  if (std::ranges::any_of(ids, [&](std::size_t id) { return is_in_the_way(rules::NodeId(id)); })) {
+    saturator_.forbid([&](const rules::Rule& rule, rules::NodeId root) {
+      return !usable.contains(&rule) ||
+             !(is_in_the_way(root) || (rule.is_way_out && reads_one(root)));
+    });
+    saturator_.keep_only([&](const rules::Replacement& replacement) {
+      return std::ranges::any_of(replacement.matched, is_in_the_way);
+    });
+    saturator_.start_over();
+    const std::size_t iterations = report_.iterations.size();
+    append(report_, saturator_.run({.max_nodes = kBaseNodes + kNodesPerNode * known,
+                                    .max_iterations = kMostForcedIterations}));
+    forced_iterations_ += report_.iterations.size() - iterations;
+    saturator_.keep_only(nullptr);
+    saturator_.start_over();
+  }
+  forced_applications_ = saturator_.applications().size();
+  forced_nodes_ = egraph_.engine().id_count();
+  if (!options_.limits.nodes)
+    node_limit_ += kNodesPerNode * static_cast<std::int64_t>(forced_nodes_ - known);
+  std::set wanted(options_.rules.begin(), options_.rules.end());
+  wanted.erase(left_out_);
+  saturator_.forbid([this, wanted](const rules::Rule& rule, rules::NodeId root) {
+    return !wanted.contains(&rule) || (veto_ && veto_(rule, root));
+  });
+}
+
 void Search::saturate() {
   egraph::RunOptions run;
   run.max_nodes = node_limit_;
   // Only a rule that runs away has more matches than there is room for nodes.
   run.backoff = egraph::Backoff{.match_limit = run.max_nodes + 1};
-  run.max_iterations =
-      std::max<std::int64_t>(options_.limits.iterations - std::ssize(report_.iterations), 0);
+  const auto iterations = static_cast<std::int64_t>(report_.iterations.size() - forced_iterations_);
+  run.max_iterations = std::max<std::int64_t>(options_.limits.iterations - iterations, 0);
   // Extraction gets the rest.
   run.max_seconds = seconds_left().transform([](double left) { return left / 2; });
   run.on_iteration = [&](const egraph::IterationReport& iteration) {
@@ -115,9 +177,27 @@ cost::SelectOptions Search::select_options() const {
           .allows = [this](std::uint32_t value, std::size_t way) { return allows(value, way); }};
 }
 
+rules::AllowedForms Search::allowed_forms() const {
+  const auto is_allowed = [&](rules::NodeId node) {
+    return restriction_.value().allows(egraph_, node) &&
+           !damaged_.contains(egraph_.engine().class_of(node));
+  };
+  return {egraph_, is_allowed, forced_nodes_};
+}
+
+void Search::take_snapshot() {
+  if (!restriction_) {
+    snapshot_ = std::make_unique<rules::Snapshot>(egraph_);
+    return;
+  }
+  const rules::AllowedForms forms = allowed_forms();
+  if (!forms.reaches_outputs()) restriction_->fail(egraph_, forms);
+  snapshot_ = std::make_unique<rules::Snapshot>(egraph_, &forms);
+}
+
 void Search::select() {
   if (options_.progress) options_.progress("extracting");
-  snapshot_ = std::make_unique<rules::Snapshot>(egraph_);
+  take_snapshot();
   selection_ = cost::select(snapshot_->alternatives(), options_.context, select_options());
 }
 
@@ -135,7 +215,13 @@ bool Search::merge_selected_siblings() {
 }
 
 void Search::run() {
+  saturator_.forbid(veto_);
+  if (restriction_) find_ways_out(false);
   saturate();
+  if (restriction_ && !allowed_forms().reaches_outputs()) {
+    find_ways_out(true);
+    saturate();
+  }
   select();
   while (report_.stop_reason == egraph::StopReason::kSaturated && merge_selected_siblings())
     select();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "optimizer/options.h"
+#include "optimizer/restriction.h"
 #include "rules/saturation/snapshot.h"
 
 namespace onnxsat::optimizer {
@@ -21,10 +22,13 @@ class Search {
   Search(tensor::Graph graph, const tensor::Model& origin, const Options& options,
          std::int64_t spare_bytes, std::optional<rules::Surroundings> surroundings = std::nullopt);
 
-  // Before run().
-  void forbid(rules::Saturator::Veto veto) { saturator_.forbid(std::move(veto)); }
+  // Before run(). It does not keep back the ways out.
+  void forbid(rules::Saturator::Veto veto) { veto_ = std::move(veto); }
+  // The same for one way out.
+  void leave_out(const rules::Rule* way_out) { left_out_ = way_out; }
   // Saturates and selects. Siblings are merged as the graph has them, and again as the selection
   // has them until nothing changes, since folding or a merge may be what makes them alike.
+  // Throws BeyondLimits if no form may be written.
   void run();
   // Selects again, without the constants found damaged and with that much less room for the others.
   void select_again(std::int64_t excess_bytes);
@@ -41,6 +45,10 @@ class Search {
   void adopt(tensor::Choices choices) { selection_.choices = std::move(choices); }
 
   [[nodiscard]] const rules::TensorEGraph& egraph() const { return egraph_; }
+  // In the order of the report.
+  [[nodiscard]] const std::vector<const rules::Rule*>& rules() const { return rules_; }
+  // How many of the saturator's first applications were made at nodes that may not be written.
+  [[nodiscard]] std::size_t forced_applications() const { return forced_applications_; }
   [[nodiscard]] const rules::Saturator& saturator() const { return saturator_; }
   [[nodiscard]] const rules::Snapshot& snapshot() const { return *snapshot_; }
   [[nodiscard]] const cost::Selection& selection() const { return selection_; }
@@ -53,7 +61,10 @@ class Search {
   [[nodiscard]] std::string_view stop_reason() const;
 
  private:
+  void find_ways_out(bool is_last_resort);
+  [[nodiscard]] rules::AllowedForms allowed_forms() const;
   void saturate();
+  void take_snapshot();
   void select();
   bool merge_selected_siblings();
   [[nodiscard]] bool allows(std::uint32_t value, std::size_t way) const;
@@ -67,8 +78,14 @@ class Search {
   // Emptied once a selection has needed one too early.
   tensor::Terms inner_sizes_;
   std::int64_t byte_budget_;
+  std::optional<Restriction> restriction_;
   rules::TensorEGraph egraph_;
+  std::vector<const rules::Rule*> rules_;
   rules::Saturator saturator_;
+  rules::Saturator::Veto veto_;
+  const rules::Rule* left_out_ = nullptr;
+  // What find_ways_out() came to.
+  std::size_t forced_applications_ = 0, forced_nodes_ = 0, forced_iterations_ = 0;
   std::int64_t node_limit_;
   std::unique_ptr<rules::Snapshot> snapshot_;
   cost::Selection selection_;

@@ -64,7 +64,7 @@ double cost_at_multiple(const Figures& figures, cost::Context context, std::int6
 std::optional<SizeWarning> loss_at_larger_sizes(const Optimization& optimization) {
   const Options& options = optimization.options();
   if (options.objective != cost::Objective::latency || options.context.timer ||
-      optimization.proposal().job().converts_opset || optimization.before().sizes.empty()) {
+      optimization.proposal().job().must_rewrite || optimization.before().sizes.empty()) {
     return std::nullopt;
   }
   for (const std::int64_t factor : {4, 8}) {

@@ -1,7 +1,8 @@
 onnxsat_folder(rules USES egraph tensor)
 
 # The library's text is part of the program.
-file(GLOB library RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/library CONFIGURE_DEPENDS library/*.rules)
+file(GLOB_RECURSE library RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/library CONFIGURE_DEPENDS
+     library/*.rules)
 set(entries "")
 foreach(file ${library})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS library/${file})

@@ -123,7 +123,13 @@ void Emitter::refuse(std::string cause) {
   if (problem.empty()) problem = std::move(cause);
 }
 
+std::string why_not_allowed(const tensor::Op& op, const tensor::HardLimits& limits) {
+  if (limits.allows(op.type, op.domain)) return "";
+  return fmt::format("the operator {} is not allowed", tensor::qualified_name(op.type, op.domain));
+}
+
 void Emitter::append(tensor::Node node) {
+  refuse(why_not_allowed(node.op, dialect.limits));
   const std::string& type = node.op.type;
   if (node.op.domain.empty() && since_version(type, opset()) == 0) {
     refuse(fmt::format("it has no {}", type));

@@ -15,6 +15,9 @@
 
 namespace onnxsat::frontend {
 
+// Empty if the limits allow the operator, which is in ONNX's spelling.
+std::string why_not_allowed(const tensor::Op& op, const tensor::HardLimits& limits);
+
 class Emitter {
  public:
   // `values` has the values, inputs and captures to start from, and no nodes.
@@ -22,10 +25,11 @@ class Emitter {
 
   [[nodiscard]] int opset() const { return dialect.opset; }
   [[nodiscard]] bool supports(std::string_view type, tensor::ElementType element) const;
+  [[nodiscard]] bool allows(std::string_view type) const { return dialect.limits.allows(type); }
   // Records why something cannot be written. Writing goes on, but its result means nothing.
   void refuse(std::string cause);
 
-  // Appends an opaque node, and refuses a standard one that the opset does not have.
+  // Appends an opaque node, and refuses a standard one that the dialect does not have.
   void append(tensor::Node node);
   // The same for a node with one new result.
   tensor::ValueId add(std::string_view type, std::vector<tensor::ValueId> inputs,

@@ -141,6 +141,7 @@ std::optional<Terms> dropped_axes(const Shape& longer, const Shape& shorter, boo
 }
 
 bool try_relative(Emitter& out, const Node& node, std::string_view type) {
+  if (!out.allows(type)) return false;
   const Shape before = shape_of(out, node);
   const Shape& after = node.op.terms("shape");
   if (type == "Squeeze" || type == "Unsqueeze") {
@@ -249,7 +250,8 @@ void reshape(Emitter& out, const Node& node) {
   const auto as_read = entries_as_read(node, before);
   auto target = constant_target(before, after);
   if (!target && as_read) target = constant_target(before, *as_read);
-  if (target) return finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
+  if (target && out.allows("Reshape"))
+    return finish_node(out, node, "Reshape", {node.inputs[0], out.list(*target)});
   for (const std::string_view type : {"Unsqueeze", "Squeeze", "Flatten"}) {
     if (try_relative(out, node, type)) return;
   }
@@ -272,8 +274,8 @@ void expand(Emitter& out, const Node& node) {
   const Shape before = shape_of(out, node);
   Shape sizes = node.op.terms("shape");
   const auto& seed = out.graph[node.inputs[0]].data;
-  if (node.spelling == "ConstantOfShape" && out.opset() >= 9 && seed && seed->count() == 1 &&
-      !std::ranges::contains(out.graph.inputs, node.inputs[0]) &&
+  if (node.spelling == "ConstantOfShape" && out.allows(node.spelling) && out.opset() >= 9 && seed &&
+      seed->count() == 1 && !std::ranges::contains(out.graph.inputs, node.inputs[0]) &&
       (seed->element() != ElementType::bfloat16 || out.opset() >= 20)) {
     const Tensor value = seed->reshaped({1});
     finish_node(out, node, "ConstantOfShape", {out.list(sizes)}, {{"value", value}});

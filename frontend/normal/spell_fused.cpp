@@ -87,6 +87,8 @@ void skip_when_empty(Emitter& out, const Shape& sizes, const Shape& result) {
                .captures = static_cast<int>(captured.size())},
               {out.number(has_data, true)},
               kernel.outputs};
+  for (const tensor::Op& op : {choice.op, zeros.op})
+    out.refuse(why_not_allowed(op, out.dialect.limits));
   choice.inputs.append_range(captured);
   out.graph.nodes.push_back(std::move(choice));
 }

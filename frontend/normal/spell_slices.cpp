@@ -107,9 +107,29 @@ Bounds bounds_of(const Emitter& out, const Run& run) {
   return {run.start, ite(less(0, run.count) && less(end, 0), -tensor::kSizeBound, end)};
 }
 
+// As the one piece of a Split that is read.
+bool spell_as_piece(Emitter& out, const Node& slice) {
+  const Run run = run_of(out, slice);
+  if (run.step != Term(1) || run.count == run.size) return false;
+  const auto unread = [&](Term start, Term count) {
+    Node piece{slice.op, slice.inputs, {out.graph.add_value({})}, slice.name};
+    piece.op.set("start", start);
+    piece.op.set("count", count);
+    return piece;
+  };
+  const Term end = run.start + run.count;
+  const std::array pieces = {unread(0, run.start), slice, unread(end, run.size - end)};
+  std::vector<const Node*> parts;
+  for (const Node& piece : pieces) {
+    if (&piece == &pieces[1] || piece.op.term("count") != Term(0)) parts.push_back(&piece);
+  }
+  return spell_split(out, parts);
+}
+
 }  // namespace
 
 void spell_slices(Emitter& out, Slices chain) {
+  if (!out.allows("Slice") && out.allows("Split") && spell_as_piece(out, *chain.front())) return;
   const ValueId source = chain.front()->inputs[0];
   out.set_operands({source});
   Terms starts;
@@ -174,6 +194,7 @@ bool spell_split(Emitter& out, Slices parts) {
 }
 
 bool can_be_gather(const Emitter& out, const Node& slice, const Node& reshape) {
+  if (!out.allows("Gather")) return false;
   const Run run = run_of(out, slice);
   Shape dropped = out.graph[slice.inputs[0]].type.shape.value();
   dropped.erase(dropped.begin() + slice.op.integer("axis"));

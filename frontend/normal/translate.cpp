@@ -59,6 +59,17 @@ Translation attempt(Translator translator, Source node) {
   }
 }
 
+bool are_plain_tensors(const Draft& draft, std::span<const ValueId> inputs) {
+  return std::ranges::all_of(inputs, [&](ValueId input) {
+    return input == kAbsent ||
+           (is_plain(draft.graph[input].type.element) && draft.graph[input].type.shape);
+  });
+}
+
+bool is_standard_in(const Op& op, int opset) {
+  return op.domain.empty() && since_version(op.type, opset) != 0;
+}
+
 }  // namespace
 
 Translation translate(Draft& draft, const Op& op, std::span<const ValueId> inputs,
@@ -69,20 +80,26 @@ Translation translate(Draft& draft, const Op& op, std::span<const ValueId> input
   const Source node{draft, op, inputs, used};
   if (const Translator reader = node.for_proof() ? sequence_composer(op) : nullptr)
     return attempt(reader, node);
-  for (const ValueId input : inputs) {
-    if (input == kAbsent) continue;
-    if (!is_plain(draft.graph[input].type.element) || !draft.graph[input].type.shape) return {};
-  }
-  const bool is_standard = op.domain.empty() && since_version(op.type, node.opset()) != 0;
-  Translator translator = is_standard ? translator_of(op.type, node.for_proof()) : nullptr;
+  if (!are_plain_tensors(draft, inputs)) return {};
+  Translator translator =
+      is_standard_in(op, node.opset()) ? translator_of(op.type, node.for_proof()) : nullptr;
   if (op.domain == "com.microsoft") translator = runtime_operator;
   const std::size_t nodes_before = draft.graph.nodes.size();
   Translation plain = attempt(translator, node);
   if (plain.exact || !node.for_proof()) return plain;
   draft.graph.nodes.resize(nodes_before);
-  Translation composed =
-      attempt(is_standard ? standard_composer(node) : runtime_composer(op), node);
+  Translation composed = compose(draft, op, inputs, used);
   return composed.exact ? composed : plain;
+}
+
+Translation compose(Draft& draft, const Op& op, std::span<const ValueId> inputs,
+                    const std::vector<bool>& used) {
+  if (draft.shared.opset < 7 || op.captures != 0) return {};
+  const Source node{draft, op, inputs, used};
+  if (const Translator reader = sequence_composer(op)) return attempt(reader, node);
+  if (!are_plain_tensors(draft, inputs)) return {};
+  return attempt(is_standard_in(op, node.opset()) ? standard_composer(node) : runtime_composer(op),
+                 node);
 }
 
 bool has_translator(const std::string& type) { return translator_of(type, true) != nullptr; }

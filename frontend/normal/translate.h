@@ -19,6 +19,10 @@ struct Translation {
 Translation translate(Draft& draft, const tensor::Op& op, std::span<const tensor::ValueId> inputs,
                       const std::vector<bool>& used);
 
+// The same by the composers of proof/, whose nodes may be such as only a proof models.
+Translation compose(Draft& draft, const tensor::Op& op, std::span<const tensor::ValueId> inputs,
+                    const std::vector<bool>& used);
+
 // Whether translate() knows the standard operator, in some of its forms.
 bool has_translator(const std::string& type);
 

@@ -92,6 +92,11 @@ Passes::Passes(const Optimization& optimization)
   Draft input{optimization.search().egraph().source()};
   const std::int64_t spare = std::max<std::int64_t>(byte_budget_ - constant_bytes(input.graph), 0);
   input.constant = runtime::plan_folding(input.graph, spare / 2);
+  if (const Search& search = optimization.search(); search.forced_applications() > 0) {
+    // Each order starts from a form that may be written.
+    input =
+        draft_of(search.snapshot().extract(search.snapshot().original_choices()), search.egraph());
+  }
   hide_weights(input);
   const Loaded loaded(*this, input, {});
   const rules::Snapshot snapshot(loaded.egraph);

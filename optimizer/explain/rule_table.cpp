@@ -19,8 +19,9 @@ double cost_without(const Optimization& optimization, const std::string& group) 
                 std::max<std::int64_t>(budget - constant_bytes(source), 0));
   search.run();
   // A result that is dearer than the input would not be kept.
-  return std::min(written_cost(draft_of(search), optimization),
-                  optimization.before().estimate.total);
+  const double cost = written_cost(draft_of(search), optimization);
+  if (optimization.proposal().job().must_rewrite) return cost;
+  return std::min(cost, optimization.before().estimate.total);
 }
 
 }  // namespace
@@ -31,7 +32,7 @@ std::vector<GroupRow> tabulate_rules(const Optimization& optimization) {
   std::map<std::string, GroupRow> by_name;
   for (std::size_t i = 0; i < reports.size(); ++i) {
     const RuleRow row{reports[i], used[reports[i].name]};
-    GroupRow& group = by_name[optimization.options().rules[i]->group];
+    GroupRow& group = by_name[optimization.search().rules()[i]->group];
     group.total.report.matches += row.report.matches;
     group.total.report.applications += row.report.applications;
     group.total.report.nodes_added += row.report.nodes_added;

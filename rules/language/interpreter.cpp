@@ -197,7 +197,8 @@ rules::Value Interpreter::node(const Expr& expr) {
     attributes.emplace_back(given.name,
                             attribute(given.args[0], *definition.attribute(given.name)));
   }
-  if (definition.attribute("type") != nullptr)
+  if (definition.attribute("type") != nullptr &&
+      !std::ranges::contains(attributes, "type", &Attribute::name))
     attributes.emplace_back("type", Term(static_cast<int>(element)));
   const std::size_t rank =
       operands.empty() ? 0 : graph[operands[0]].type.shape.value_or(Shape()).size();

@@ -47,8 +47,10 @@ const std::vector<Rule>& builtin_rules() {
   static const std::vector<Rule> library = [] {
     std::vector<Rule> rules;
     for (Source& source : library_sources()) {
-      std::ranges::move(parse_syntax(std::move(source.text), source.file),
-                        std::back_inserter(rules));
+      for (Rule& rule : parse_syntax(std::move(source.text), source.file)) {
+        rule.is_way_out = source.file.starts_with("limits/");
+        rules.push_back(std::move(rule));
+      }
     }
     return rules;
   }();

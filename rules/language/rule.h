@@ -41,6 +41,8 @@ struct Rule {
   std::string tested;
   // It may hide a NaN or an infinity.
   bool fast_math = false;
+  // It is in rules/library/limits/, and runs only at a node that may not be written as it is.
+  bool is_way_out = false;
   Scope scope;
   std::vector<OperatorChoice> choices;
   std::vector<Statement> match, let, where, safe, prefer, build;
@@ -65,7 +67,7 @@ std::vector<Rule> read_rules(const std::string& path);
 // The syntax alone, for text that is known to be right.
 std::vector<Rule> parse_syntax(std::string text, const std::string& file);
 
-// rules/library/*.rules.
+// All of rules/library/.
 const std::vector<Rule>& builtin_rules();
 
 }  // namespace onnxsat::rules

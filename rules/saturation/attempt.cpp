@@ -376,7 +376,10 @@ std::optional<Replacement> Attempt::build() && {
   }
   if (may_show_wrapping(variant_, replacement.graph)) return std::nullopt;
   replacement.forgoes = forgoes_;
-  if (graph_.purpose() != Purpose::proving && !rounds_alike(variant_, replacement.graph)) {
+  // A way out follows its operator's definition, which is all that a runtime's kernel promises.
+  const bool may_round_otherwise =
+      graph_.purpose() != Purpose::proving && !interpreter_.rule.is_way_out;
+  if (may_round_otherwise && !rounds_alike(variant_, replacement.graph)) {
     const std::vector<bool> replaced = replaced_steps(variant_, replacement.graph);
     for (std::size_t i = 0; i < site_.size(); ++i) {
       if (replaced[i] && needs_its_bits(graph_, site_[i])) return std::nullopt;

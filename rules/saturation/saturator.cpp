@@ -79,6 +79,11 @@ egraph::RunReport Saturator::run(const egraph::RunOptions& options) {
   return report;
 }
 
+void Saturator::start_over() {
+  runner_ = egraph::Runner(graph_.engine());
+  for (const auto& rewrite : rewrites_) runner_.add(*rewrite);
+}
+
 bool Saturator::is_forbidden(const Rule& rule, const Variant& variant, const Site& site) const {
   return veto_ && std::ranges::any_of(variant.roots,
                                       [&](std::size_t root) { return veto_(rule, site[root]); });

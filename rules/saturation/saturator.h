@@ -44,6 +44,8 @@ class Saturator {
 
   // May be called again, and carries on.
   egraph::RunReport run(const egraph::RunOptions& options);
+  // The next run looks at every match again, such as those that a veto has kept back.
+  void start_over();
   // Which e-nodes count as siblings from now on; at first, those of the source.
   void focus_on(std::span<const NodeId> nodes);
   // From now on, a rule is not applied where this is true of it and a root of its left side.

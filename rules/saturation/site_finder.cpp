@@ -70,6 +70,7 @@ bool SiteFinder::is_matchable(NodeId node) const {
   return std::ranges::none_of(engine.node(node).children, [&](ClassId child) {
     return engine.find(child) == own ||
            (graph_.fact(child).dequantized && !graph_.op(node)->is("Identity") &&
+            !rule_.is_way_out &&
             !std::ranges::contains(named_operators_, tensor::find_operator("DequantizeLinear")));
   });
 }

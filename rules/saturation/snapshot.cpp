@@ -1,6 +1,7 @@
 #include "rules/saturation/snapshot.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 namespace onnxsat::rules {
@@ -246,11 +247,14 @@ class Provenance {
 
 }  // namespace
 
-Snapshot::Snapshot(const TensorEGraph& graph)
+Snapshot::Snapshot(const TensorEGraph& graph, const AllowedForms* allowed)
     : graph_(graph), values_(graph.engine().id_count(), kUnseen) {
   for (const Output& output : graph.source().outputs)
     alternatives_.roots.push_back(value_of(graph.class_of(output.value)));
-  for (std::uint32_t value = 0; value < classes_.size(); ++value) describe(value);
+  for (std::uint32_t value = 0; value < classes_.size(); ++value) describe(value, allowed);
+  if (allowed == nullptr) return;
+  for (const auto& [value, way] : std::views::zip(alternatives_.values, original_choices()))
+    value.ways[0].original = way == 0;
 }
 
 std::uint32_t Snapshot::value_of(ClassId eclass) {
@@ -264,33 +268,29 @@ std::uint32_t Snapshot::value_of(ClassId eclass) {
   return value;
 }
 
-void Snapshot::describe(std::uint32_t value) {
+void Snapshot::describe(std::uint32_t value, const AllowedForms* allowed) {
   const ClassId eclass = classes_[value];
   const Fact& fact = graph_.fact(eclass);
   Alternatives::Value& described = alternatives_.values.emplace_back(fact.type, fact.parts);
   std::vector<NodeId>& nodes = nodes_.emplace_back();
-  const std::vector<NodeId> members = graph_.engine().nodes(eclass);
   if (fact.constant) {
     described.constant = true;
     described.stored_bytes = stored_bytes(fact);
     described.uniform = fact.constant->uniform;
-    described.ways.push_back({.original = graph_.is_original(members[0])});
+    described.ways.push_back({.original = graph_.is_original(graph_.engine().nodes(eclass)[0])});
     nodes.push_back(fact.constant->definition);
     return;
   }
-  for (const NodeId node : members) {
-    const std::vector<ClassId> operands = graph_.operands(node);
-    if (std::ranges::contains(operands, eclass)) continue;
-    if (fact.spoiled && !(nodes.empty() && graph_.is_original(node))) continue;
+  for (const NodeId node :
+       allowed != nullptr ? allowed->forms(eclass) : graph_.usable_nodes(eclass)) {
     // The source is in topological order, so its first node in each e-class forms no cycle.
     Alternatives::Way way{.op = graph_.op(node),
                           .original = nodes.empty() && graph_.is_original(node)};
     const egraph::Node stored = graph_.engine().node(node);
     if (stored.op == TensorEGraph::kProjection) way.output = static_cast<int>(stored.payload);
-    for (const ClassId operand : operands) way.operands.push_back(value_of(operand));
+    for (const ClassId operand : graph_.operands(node)) way.operands.push_back(value_of(operand));
     described.ways.push_back(std::move(way));
     nodes.push_back(node);
-    if (stored.op == TensorEGraph::kInput) break;
   }
 }
 

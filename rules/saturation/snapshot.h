@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "rules/saturation/allowed_forms.h"
 #include "rules/saturation/saturator.h"
 #include "tensor/alternatives.h"
 
@@ -22,8 +23,9 @@ struct Extracted {
 
 class Snapshot {
  public:
-  // The e-graph must be rebuilt, and not change while this is in use.
-  explicit Snapshot(const TensorEGraph& graph);
+  // The e-graph must be rebuilt, and not change while this is in use. With `allowed`, which must
+  // reach the outputs, there are no other forms, and the plainest of them count as the source's.
+  explicit Snapshot(const TensorEGraph& graph, const AllowedForms* allowed = nullptr);
 
   [[nodiscard]] const tensor::Alternatives& alternatives() const { return alternatives_; }
   [[nodiscard]] ClassId eclass(std::uint32_t value) const { return classes_[value]; }
@@ -44,7 +46,7 @@ class Snapshot {
 
  private:
   std::uint32_t value_of(ClassId eclass);
-  void describe(std::uint32_t value);
+  void describe(std::uint32_t value, const AllowedForms* allowed);
 
   const TensorEGraph& graph_;
   tensor::Alternatives alternatives_;

@@ -145,6 +145,17 @@ std::vector<ClassId> TensorEGraph::operands(NodeId node) const {
   return result;
 }
 
+std::vector<NodeId> TensorEGraph::usable_nodes(ClassId eclass) const {
+  std::vector<NodeId> usable;
+  for (const NodeId node : engine_.nodes(eclass)) {
+    if (std::ranges::contains(operands(node), eclass)) continue;
+    if (fact(eclass).spoiled && !(usable.empty() && is_original(node))) continue;
+    usable.push_back(node);
+    if (engine_.node(node).op == kInput) break;
+  }
+  return usable;
+}
+
 bool TensorEGraph::contains(const Operator& definition) const {
   return present_[code_of(definition)];
 }

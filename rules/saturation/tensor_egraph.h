@@ -95,6 +95,8 @@ class TensorEGraph : private egraph::Analysis {
   // Null for an input, data, an absent operand and a projection.
   [[nodiscard]] const tensor::Op* op(NodeId node) const;
   [[nodiscard]] std::vector<ClassId> operands(NodeId node) const;
+  // Those of an e-class that is no constant from which a selection may choose, the oldest first.
+  [[nodiscard]] std::vector<NodeId> usable_nodes(ClassId eclass) const;
   [[nodiscard]] bool contains(const tensor::Operator& definition) const;
 
   // Adds a modelled operator that is computed at run time, or whose operands are all constants.

@@ -3,6 +3,7 @@
 
 #include "frontend/model_file.h"
 #include "optimizer/blame.h"
+#include "optimizer/obstacles.h"
 #include "optimizer/optimize.h"
 #include "optimizer/rule_set.h"
 
@@ -73,6 +74,28 @@ TEST_F(FallBack, RightRulesNeedOneCheckAndNoFallBack) {
 TEST_F(FallBack, NamesARuleThatAddsAWrongForm) {
   expect_blamed(optimize(model_with("[squash] y = Tanh(t)"), options_with(kTanhAsAbs)),
                 "tanh_as_abs", "squash");
+}
+
+Options without_hard_swish(Options options, std::span<const rules::Rule> own_rules) {
+  options.ways_out = select_ways_out({}, own_rules);
+  options.dialect.limits.operators = std::make_shared<const tensor::HardLimits::Operators>(
+      tensor::HardLimits::Operators{"Add", "Clip", "Mul", "Relu", "Transpose"});
+  return options;
+}
+
+TEST_F(FallBack, TakesAnotherWayOutThanAWrongOne) {
+  const Options options =
+      options_with("rule as_relu\n match Y = HardSwish(X)\n build Y = Relu(X)\n");
+  const Optimization result =
+      optimize(model_with("y = HardSwish(t)"), without_hard_swish(options, own_rules_));
+  expect_blamed(result, "as_relu", "y");
+  EXPECT_THAT(result.after().operators, Not(Contains(Key("HardSwish"))));
+}
+
+TEST_F(FallBack, NeverKeepsAnInputThatBreaksTheLimits) {
+  const Options options = options_with("rule as_relu\n match Y = Sin(X)\n build Y = Relu(X)\n");
+  EXPECT_THROW(optimize(model_with("y = Sin(t)"), without_hard_swish(options, own_rules_)),
+               BeyondLimits);
 }
 
 TEST_F(FallBack, UndoesARuleThatMergesTwoValues) {

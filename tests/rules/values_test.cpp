@@ -164,7 +164,9 @@ TEST_F(Values, AFormIsWithdrawnWhenAMergeBringsAStepToIt) {
   graph.add_output("free", graph.add("Div", {graph.add("Identity", {x}), width}));
   graph.add_output("row", graph.add("Floor", {graph.add("Div", {x, width})}));
   std::vector<const Rule*> rules;
-  for (const Rule& rule : builtin_rules()) rules.push_back(&rule);
+  for (const Rule& rule : builtin_rules()) {
+    if (!rule.is_way_out) rules.push_back(&rule);
+  }
   TensorEGraph egraph(graph, constant_values(graph));
   Saturator saturator(egraph, rules);
   saturator.run({});
@@ -180,7 +182,9 @@ TEST_F(Values, TheDivisorOfARightSideAsksNothingOfTheModel) {
   const ValueId scaled = graph.add("Mul", {graph.add("Mul", {image, number(3)}), number(0.7)});
   graph.add_output("y", graph.add("LRN", {scaled}, {{"size", Term(3)}}));
   std::vector<const Rule*> rules;
-  for (const Rule& rule : builtin_rules()) rules.push_back(&rule);
+  for (const Rule& rule : builtin_rules()) {
+    if (!rule.is_way_out) rules.push_back(&rule);
+  }
   TensorEGraph egraph(graph, constant_values(graph));
   Saturator(egraph, rules).run({});
   ASSERT_TRUE(egraph.contains(*find_operator("Div")));

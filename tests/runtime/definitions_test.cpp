@@ -269,8 +269,7 @@ bool expect_runtime_agrees(const Case& drawn, Graph graph, int opset) {
   frontend::Dialect dialect{opset, false, cost::missing_kernels_of(*target)};
   if (!can_express_all(graph, dialect)) {
     EXPECT_THROW(frontend::lower(graph, origin, dialect), Error);
-    frontend::decompose(graph, dialect);
-    dialect.runtime_ops = !can_express_all(graph, dialect);
+    dialect.runtime_ops = true;
     if (!can_express_all(graph, dialect)) return false;
   }
   const Model lowered = frontend::lower(graph, origin, dialect);

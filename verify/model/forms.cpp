@@ -33,7 +33,8 @@ std::vector<const rules::Rule*> proved_rules(const Graph& wanted, const ModelOpt
     for (const rules::Rule& rule : list) {
       const bool leads_nowhere = (rule.group == "runtime_ops" && !has_fused) ||
                                  (rule.group == "attention" && !has_attention);
-      if (rule.tested.empty() && (!rule.fast_math || options.fast_math) && !leads_nowhere)
+      if (rule.tested.empty() && !rule.is_way_out && (!rule.fast_math || options.fast_math) &&
+          !leads_nowhere)
         chosen.push_back(&rule);
     }
   }

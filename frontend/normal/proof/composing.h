@@ -1,8 +1,9 @@
 #pragma once
 
-// Translators that only a proof uses, for nodes that have no exact form otherwise. They compose a
-// node of modelled ones that need not be written back. The result must be valid just where the node
-// is: more would hide a failure of the second model, and less would excuse it for the first.
+// Translators for nodes that have no exact form otherwise, in a proof or under hard limits. They
+// compose a node of modelled ones, which a proof need not write back. The result must be valid just
+// where the node is: more would hide a failure of the second model, and less would excuse it for
+// the first.
 
 #include <initializer_list>
 

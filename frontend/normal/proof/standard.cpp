@@ -21,6 +21,14 @@ Results integer_relu(Source& node) {
   return {node.add("Max", {node.input(0), scalar_like(node, node.input(0), 0)})};
 }
 
+// ONNX's own body needs a Where.
+Results scaled_elu(Source& node) {
+  const Term alpha = real_or(node, "alpha", 1.67326319217681884765625F);
+  const Term gamma = real_or(node, "gamma", 1.05070102214813232421875F);
+  const ValueId elu = node.add("Elu", {node.input(0)}, {{"alpha", alpha}});
+  return {node.add("Mul", {elu, scalar_like(node, elu, required(gamma.as_real()))})};
+}
+
 // ONNX Runtime takes other powers of integers in double precision.
 Results other_power(Source& node) {
   const ValueId x = node.input(0);
@@ -280,6 +288,7 @@ Translator composer_named(const std::string& type) {
       {"Scatter", scatter_along},
       {"ScatterElements", scatter_along},
       {"ScatterND", scatter_at},
+      {"Selu", scaled_elu},
       {"Trilu", triangle},
   };
   if (const auto found = kComposers.find(type); found != kComposers.end()) return found->second;
