@@ -154,6 +154,14 @@ void add_image_movements(List& list) {
            format("a = Conv<group={}>(x, w) {} y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(b)",
                   channels, nodes)});
     }
+    // The Reshapes add nothing but changes of layout.
+    const std::string scale = format("Conv<group={}>", channels);
+    list.push_back({inputs, chain(8, format("{{1}} = {}({{0}}, w)", scale))});
+    list.push_back(
+        {inputs, format("wide = Constant<value=int64[4]{{0,0,{},-1}}>() s = Shape(x) ", side / 2) +
+                     chain(4, format("a{{2}} = {0}({{0}}, w) b{{2}} = Reshape(a{{2}}, wide) "
+                                     "c{{2}} = {0}(b{{2}}, w) {{1}} = Reshape(c{{2}}, s)",
+                                     scale))});
     std::string rows;
     for (int row = 0; row < 4; ++row) {
       rows +=
