@@ -27,8 +27,12 @@ from bench.random_models.pattern import extend_randomly
 from bench.random_models.winograd import wide_convolution
 
 MAX_ELEMENTS = 8192
-TARGETS = (["ort-cpu"], ["generic"], ["gpu"], ["npu"], ["ort-cpu", "--runtime-ops"])
-# One seed in so many. The first is a multiple of len(TARGETS), so those seeds have ort-cpu.
+TARGETS = (
+    *(["ort-cpu"], ["generic"], ["gpu"], ["npu"], ["ort-cpu", "--runtime-ops"]),
+    *(["ort-cpu"], ["portable"], ["openvino"], ["openvino"], ["ort-cpu", "--runtime-ops"]),
+)
+# One seed in so many. The first is a multiple of len(TARGETS), so those seeds have ort-cpu; every
+# other one gets openvino instead.
 WIDE_EVERY = 40
 CONVERTED_EVERY = 7
 # Likewise, but these seeds leave a remainder of 15.
@@ -94,6 +98,8 @@ def is_layer(seed: int) -> bool:
 
 def flags_for(b: Builder, seed: int) -> list[str]:
     flags = ["--target", *TARGETS[seed % len(TARGETS)]]
+    if seed % (2 * WIDE_EVERY) == WIDE_EVERY:
+        flags = ["--target", "openvino"]
     if seed % WIDE_EVERY == 0:
         return [*flags, "--max-growth", "6"]
     if is_layer(seed):
