@@ -92,8 +92,8 @@ TEST(Profile, ItsOwnListsReplaceTheDefaultsAndItsThresholdsJoinThem) {
 }
 
 TEST(Profile, EveryBuiltInOneLoads) {
-  ASSERT_THAT(builtin_profiles(),
-              testing::UnorderedElementsAre("ort-cpu", "generic", "gpu", "npu", "portable"));
+  ASSERT_THAT(builtin_profiles(), testing::UnorderedElementsAre("ort-cpu", "generic", "gpu", "npu",
+                                                                "openvino", "portable"));
   for (const std::string& name : builtin_profiles()) EXPECT_EQ(name_of(*load_profile(name)), name);
   EXPECT_THAT([] { load_profile("ort_cpu"); },
               testing::ThrowsMessage<Error>(HasSubstr("did you mean 'ort-cpu'")));

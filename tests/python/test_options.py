@@ -106,3 +106,12 @@ def test_a_built_in_runner_needs_no_python_on_the_path(make_model, tmp_path, mon
     assert any((tmp_path / "cache").iterdir())
     with pytest.raises(onnxsat.OnnxsatError, match="no such runner"):
         onnxsat.cost(model, cost="measured", runner=[tmp_path / "no such runner", "--flag"])
+
+
+def test_a_result_keeps_to_the_operators_or_names_the_node(make_model, tmp_path):
+    result = onnxsat.optimize(make_model("y = Relu(x)"), operators=["Max"], max_rank=2)
+    assert [node.op_type for node in result.model.graph.node] == ["Max"]
+    with pytest.raises(onnxsat.OnnxsatError, match="wave") as caught:
+        onnxsat.optimize(make_model("[wave] y = Sin(x)"), tmp_path / "out.onnx", operators=["Add"])
+    assert caught.value.exit_status == 3
+    assert not (tmp_path / "out.onnx").exists()
