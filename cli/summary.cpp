@@ -92,8 +92,8 @@ StepCounts count_steps(const Optimization& optimization) {
     const auto is_tested = [&](const rules::Rule* rule) {
       return rule->name == name && !rule->tested.empty();
     };
-    (std::ranges::any_of(optimization.options().rules, is_tested) ? counts.tested
-                                                                  : counts.proved) += count;
+    (std::ranges::any_of(optimization.search().rules(), is_tested) ? counts.tested
+                                                                   : counts.proved) += count;
   }
   return counts;
 }

@@ -20,6 +20,7 @@
 #include "frontend/normal/draft.h"
 #include "frontend/normal/evaluate.h"
 #include "frontend/normal/input_sizes.h"
+#include "frontend/normal/moves.h"
 #include "frontend/normal/translate.h"
 
 namespace onnxsat::frontend {
@@ -128,6 +129,7 @@ class Importer {
     // Where a translator gives up, the node may be invalid, and ONNX's body would not show it.
     const bool is_translated = node.op.domain.empty() && has_translator(node.op.type);
     if (shared_.options.exact_empty && !is_translated && inline_function(node, inputs)) return;
+    if (is_unwanted(node.op, inputs) && spell_as_gather(node, inputs)) return;
     recover_rank(node.op, inputs);
     std::vector<bool> used;
     for (const ValueId output : node.outputs) {
@@ -274,6 +276,28 @@ class Importer {
     }
     draft_.graph.nodes.resize(first);
     return inline_function(node, inputs);
+  }
+
+  bool spell_as_gather(const Node& node, const Ids& inputs) {
+    const auto is_constant = [&](ValueId input) { return draft_.is_constant(input); };
+    if (node.outputs.size() != 1 || std::ranges::all_of(inputs, is_constant) ||
+        !shared_.options.wanted.value().limits.allows("Gather"))
+      return false;
+    const std::size_t first = draft_.graph.nodes.size();
+    const auto positions = number_elements(draft_, node.op, inputs);
+    if (!positions) return false;
+    draft_.study_nodes(first);
+    add_opaque(node, positions->operands, {});
+    const ValueId moved = value_of(node.outputs[0]);
+    if (!static_count(draft_.graph[moved].type)) {
+      draft_.graph.nodes.resize(first);
+      return false;
+    }
+    draft_.graph[moved].name.clear();
+    const std::size_t first_after = draft_.graph.nodes.size();
+    label_nodes(node, first_after, {gather_elements(draft_, positions->elements, moved)});
+    draft_.study_nodes(first_after);
+    return true;
   }
 
   bool inline_function(const Node& node, const Ids& inputs) {

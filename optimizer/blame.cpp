@@ -15,16 +15,20 @@
 #include <fmt/format.h>
 
 #include "optimizer/judge.h"
+#include "optimizer/obstacles.h"
 
 namespace onnxsat::optimizer {
 namespace {
 
-Inspection try_only(const Job& job, std::span<const Rewrite> rewrites, bool newest_forms) {
+Inspection try_only(const Job& job, std::span<const Rewrite> rewrites, bool newest_forms) try {
   if (job.options.progress)
     job.options.progress(fmt::format("looking for the fault in {} rewrites", rewrites.size()));
   const std::set<Rewrite> only(rewrites.begin(), rewrites.end());
   const Proposal proposal = Proposal::search(job, {&only, newest_forms});
   return inspect(job, newest_forms ? job.lowered(proposal.main().best()) : best_of(proposal).model);
+} catch (const BeyondLimits&) {
+  // Without the other rewrites there is no model, and so no wrong one.
+  return {};
 }
 
 // `failure` is what all the suspects together give.
@@ -59,7 +63,7 @@ bool is_right_without(const Job& job, const rules::Rule* way_out) try {
   if (job.options.progress) job.options.progress("looking for the fault in " + way_out->name);
   const std::set<Rewrite> none;
   const Proposal proposal = Proposal::search(job, {.only = &none, .without = way_out});
-  return !inspect(job, own_form(proposal).model).failed();
+  return !inspect(job, best_of(proposal).model).failed();
 } catch (const Error&) {
   return false;
 }
@@ -67,10 +71,12 @@ bool is_right_without(const Job& job, const rules::Rule* way_out) try {
 }  // namespace
 
 Blame find_blame(const Proposal& proposal, const Inspection& failure) {
-  Blame blame = blame_a_choice(proposal, failure);
-  if (blame.rewrite) return blame;
+  const std::vector<Rewrite> all_forced = proposal.rewrites_forced();
+  if (all_forced.empty()) return blame_a_choice(proposal, failure);
+  Blame blame{std::nullopt, try_only(proposal.job(), {}, false)};
+  if (!blame.inspection.failed()) return blame_a_choice(proposal, failure);
   std::set<const rules::Rule*> tried;
-  for (const Rewrite& forced : proposal.rewrites_forced()) {
+  for (const Rewrite& forced : all_forced) {
     if (tried.insert(forced.rule).second && is_right_without(proposal.job(), forced.rule))
       return {forced, std::move(blame.inspection)};
   }

@@ -71,8 +71,9 @@ void drop_what_is_unbound(Rule& rule) {
 // A claim knows nothing of the model around a match, and has no number for these.
 bool needs_a_model(const Expr& condition) {
   static const std::set<std::string> kFunctions = {
-      "all",   "const",    "doubled",  "finite", "largest",   "least",    "modest", "negligible",
-      "noisy", "original", "rescaled", "static", "threshold", "tolerant", "typical"};
+      "all",    "const",     "doubled",    "finite", "finite_with", "largest",
+      "least",  "modest",    "negligible", "noisy",  "original",    "rescaled",
+      "static", "threshold", "tolerant",   "typical"};
   bool needs = false;
   rules::walk(condition, [&](const Expr& expr) {
     needs |= expr.kind == Kind::call && kFunctions.contains(expr.name);

@@ -340,7 +340,8 @@ void variadic(Emitter& out, const Node& node) {
 
 void gelu(Emitter& out, const Node& node) {
   const ElementType element = element_of(out, node);
-  const bool has_kernel = element == ElementType::float32 || element == ElementType::float16;
+  const bool has_kernel = (element == ElementType::float32 || element == ElementType::float16) &&
+                          (node.op.text("approximate") == "none" || !shape_of(out, node).empty());
   if (out.opset() >= 20 || !out.dialect.runtime_ops || !has_kernel) return as_in_table(out, node);
   const bool is_exact = node.op.text("approximate") == "none";
   out.append({{.type = is_exact ? "Gelu" : "FastGelu", .domain = "com.microsoft"},

@@ -341,6 +341,11 @@ Functions tensor_functions() {
        {1, [](const Arguments& in) { return in.interpreter.knowledge.is_constant(in.tensor(0)); }}},
       {"finite",
        {1, [](const Arguments& in) { return in.interpreter.knowledge.is_finite(in.tensor(0)); }}},
+      {"finite_with",
+       {2,
+        [](const Arguments& in) {
+          return in.interpreter.knowledge.is_finite_with(in.tensor(0), in.tensor(1));
+        }}},
       {"doubled",
        {1, [](const Arguments& in) { return in.interpreter.knowledge.is_doubled(in.tensor(0)); }}},
       {"value",

@@ -49,6 +49,10 @@ class Knowledge {
   virtual ~Knowledge() = default;
   virtual tensor::Term is_constant(tensor::ValueId id) = 0;
   virtual tensor::Term is_finite(tensor::ValueId id) = 0;
+  // Whether it is finite in each item of a batch, unless a whole token of `projection` is not.
+  virtual tensor::Term is_finite_with(tensor::ValueId id, tensor::ValueId /*projection*/) {
+    return is_finite(id);
+  }
   // Whether the last axis holds the same half twice.
   virtual tensor::Term is_doubled(tensor::ValueId id) = 0;
   // Of a step that is marked uniform.

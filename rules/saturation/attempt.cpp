@@ -5,6 +5,7 @@
 
 #include "rules/saturation/constants.h"
 #include "rules/saturation/rounding.h"
+#include "rules/saturation/shared_source.h"
 #include "tensor/claim.h"
 #include "tensor/float_format.h"
 #include "tensor/likely_size.h"
@@ -176,6 +177,14 @@ Term Attempt::is_finite(ValueId id) {
   if (held.may_be_mask || is_guarded(needs)) return truth(false);
   forgoes_ |= needs;
   return truth(true);
+}
+
+// A proof takes it for finite(), so only a rule that is marked as tested may rely on more.
+Term Attempt::is_finite_with(ValueId id, ValueId projection) {
+  if (interpreter_.rule.tested.empty()) return is_finite(id);
+  if (std::max(index_of(id), index_of(projection)) >= site_.size()) throw DoesNotApply();
+  return truth(rules::is_finite_with(graph_, first_class(site_[index_of(id)]),
+                                     first_class(site_[index_of(projection)])));
 }
 
 Demand Attempt::demand(ValueId id) {

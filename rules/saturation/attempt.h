@@ -46,6 +46,7 @@ class Attempt : private Knowledge {
  private:
   tensor::Term is_constant(tensor::ValueId id) override;
   tensor::Term is_finite(tensor::ValueId id) override;
+  tensor::Term is_finite_with(tensor::ValueId id, tensor::ValueId projection) override;
   bool is_original(tensor::ValueId id) override;
   bool is_rescaled(tensor::ValueId id) override;
   Contents contents(tensor::ValueId id) override { return fact(id).contents; }

@@ -7,6 +7,7 @@ import onnx
 import onnx.parser
 import pytest
 
+from bench.inference import Session
 from bench.program import ROOT
 from tests.end_to_end.small_models import difference, normal, parse
 from tests.end_to_end.test_optimize import run
@@ -189,6 +190,23 @@ def test_a_tensor_above_the_rank_is_avoided(name, tmp_path):
     assert report["fallbacks"] == []
 
 
+MOVES = {
+    "assignment": (
+        "u = Slice(x, zero, one, one) e = Exp(u) y = ScatterND(x, at, e)",
+        [[[0, 5]], [[1, 2]]],
+    ),
+    "picks": ("y = GatherElements<axis=3>(x, at)", [[[[5, 0, -1]]]]),
+    "mirror": ('y = Pad<mode="reflect">(x, at)', [0, 0, 1, 2, 0, 0, 2, 1]),
+}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_a_move_by_constant_indices_is_a_gather(name, tmp_path):
+    nodes, at = MOVES[name]
+    model = on_image(nodes, shape="[2,8,4,6]", at=np.array(at), zero=sizes(0), one=sizes(1))
+    limited(model, tmp_path, allowed=EDGE - {"Pad"})
+
+
 def test_attention_heads_fit_into_rank_3(tmp_path):
     model = parse(
         """g (float[2,5,12] x) => (float[6,5,5] y) {
@@ -280,7 +298,34 @@ def test_an_input_or_an_output_above_the_rank_is_named(tmp_path):
     ]
 
 
-def test_a_guard_against_nan_goes_only_with_fast_math(tmp_path):
+SPELLED_NORM = """m = ReduceMean<axes=[2]>(x) c = Sub(x, m) q = Mul(c, c) r = ReduceMean<axes=[2]>(q)
+  e = Add(r, tiny) d = Sqrt(e) u = Div(c, d) n = Mul(u, g)"""
+
+
+@pytest.mark.parametrize("norm", ["n = LayerNormalization(x, g)", SPELLED_NORM])
+def test_self_attention_loses_its_guard_and_keeps_its_nans(norm, tmp_path):
+    model = parse(
+        f"""g (float[2,4,6] x) => (float[2,2,4,3] y) {{ {norm}
+          p = MatMul(n, w) h = Reshape(p, heads) v = Transpose<perm=[0,2,1,3]>(h)
+          k = Transpose<perm=[0,2,3,1]>(h) raw = MatMul(v, k) s = Add(raw, mask) a = Softmax(s)
+          nan = IsNaN(a) kept = Where(nan, zero, a) y = MatMul(kept, v) }}""",
+        tiny=np.float32(1e-5),
+        g=normal(6),
+        w=normal(6, 6),
+        heads=sizes(2, 4, 2, 3),
+        mask=np.where(np.tri(4, k=-1), 0, -np.inf).astype(np.float32),
+        zero=np.float32(0),
+    )
+    result, report = limited(model, tmp_path)
+    assert report["steps"]["tested"] == 1
+    spoiled = {"x": normal(2, 4, 6)}
+    spoiled["x"][1, 2, 3] = np.inf
+    before, after = (Session(each, "none").run(spoiled)[0] for each in (model, result))
+    assert np.isnan(before[1]).all()
+    np.testing.assert_allclose(after, before, atol=1e-5)
+
+
+def test_any_other_guard_against_nan_goes_only_with_fast_math(tmp_path):
     model = on_image("p = Softmax(x) n = IsNaN(p) y = Where(n, zero, p)", zero=np.float32(0))
     assert [kind for _, kind, _ in obstacles(model, tmp_path, *LIMITS)] == ["IsNaN", "Where"]
     limited(model, tmp_path, "--fast-math")

@@ -51,7 +51,8 @@ class Sample {
 };
 
 void probe(const std::vector<Claim>& claims, RuleProof& result) {
-  const std::vector<std::string> spared = names_asked_about(*result.rule, {"const", "finite"});
+  const std::vector<std::string> spared =
+      names_asked_about(*result.rule, {"const", "finite", "finite_with"});
   NonFiniteEffects effects;
   Random random(0);
   for (const Claim& claim : claims) probe_non_finite(claim, spared, random, effects);
