@@ -287,6 +287,7 @@ class Compare : public Command {
     } catch (const runtime::RunnerFailure&) {
       throw;
     } catch (const Error& error) {
+      runtime::try_out(*context.runner, plain.input(), timed_on_, context.threads);
       console.note(fmt::format("{} cannot be timed: {}", name, error.what()));
     }
   }

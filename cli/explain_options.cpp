@@ -31,13 +31,15 @@ void write_report(const ExplainOptions::Outcome& outcome, std::vector<optimizer:
   std::optional<optimizer::Comparison> comparison;
   if (outcome.optimization.options().objective == cost::Objective::latency)
     comparison.emplace(outcome.optimization, optimizer::CompareOptions());
-  const auto& [ratios, kept] = outcome.optimization.tuning();
+  const optimizer::Tuning& tuning = outcome.optimization.tuning();
+  std::optional<double> measured;
+  if (tuning.kept && !tuning.leaves_input_out) measured = tuning.ratios[*tuning.kept];
   io::write_file(path, optimizer::html_report({
                            .model_name = std::filesystem::path(outcome.input).filename().string(),
                            .optimization = &outcome.optimization,
                            .groups = std::move(groups),
                            .comparison = comparison ? &*comparison : nullptr,
-                           .measured = kept.transform([&](std::size_t i) { return ratios[i]; }),
+                           .measured = measured,
                        }));
 }
 

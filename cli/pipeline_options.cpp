@@ -35,6 +35,10 @@ optimizer::Optimization PipelineOptions::run(tensor::Model model, verify::InputH
                     done.initializers_frozen()));
   }
   for (const optimizer::Fallback& fallback : done.fallbacks()) console.warn(fallback.message);
+  if (const auto& refusals = done.tuning().refusals; !refusals.empty()) {
+    console.warn(fmt::format("{} of the candidates could not be timed; of the first, {}",
+                             refusals.size(), refusals.front()));
+  }
   show_notes(done.check(), console);
   return done;
 }

@@ -157,9 +157,12 @@ std::string tuning_line(const Optimization& optimization) {
   const std::string kept = tuning.kept
                                ? fmt::format("the one at {:.3f}", tuning.ratios[*tuning.kept])
                                : "the input's form";
-  return fmt::format("tune    measured {:.3f} of the input's latency{} in {}; kept {}\n",
-                     fmt::join(tuning.ratios, ", "),
-                     optimization.initializers_frozen() > 0 ? " with constant initializers" : "",
+  const std::string_view yardstick = tuning.leaves_input_out ? "the first allowed form's latency"
+                                     : optimization.initializers_frozen() > 0
+                                         ? "the input's latency with constant initializers"
+                                         : "the input's latency";
+  return fmt::format("tune    measured {:.3f} of {} in {}; kept {}\n",
+                     fmt::join(tuning.ratios, ", "), yardstick,
                      io::printable(timed_in(optimization)), kept);
 }
 
@@ -290,10 +293,12 @@ Json summary_json(const Optimization& optimization) {
     result["unmodelled"][entry.name] = entry.time;
   if (!placement_line(after).empty()) result["placement"] = placement_json(after);
   if (optimization.options().tune_on) {
-    const auto& [ratios, kept] = optimization.tuning();
+    const auto& [ratios, kept, leaves_input_out, refusals] = optimization.tuning();
     result["tuning"] = {{"ratios", ratios},
                         {"kept", kept ? Json(*kept) : Json()},
-                        {"runner", timed_in(optimization)}};
+                        {"runner", timed_in(optimization)},
+                        {"against", leaves_input_out ? "first" : "input"},
+                        {"refusals", refusals}};
   }
   return result;
 }

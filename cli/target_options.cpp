@@ -23,9 +23,10 @@ void TargetOptions::declare(Parser& parser) {
 cost::Context TargetOptions::open() const {
   if (times_models_ || is_measured()) return runner_.start(target_);
   if (runner_.is_given()) {
-    throw Error("--runner",
-                "nothing is timed without --cost measured, optimize's --tune or "
-                "compare's --measure; to model a runtime, pass --target");
+    throw Error(
+        "",
+        "a runner has no use here: nothing is timed without --cost measured, optimize's --tune or "
+        "compare's --measure; to model a runtime, pass --target");
   }
   return {.profile = cost::load_profile(target_.empty() ? cost::kDefaultTarget : target_)};
 }
@@ -40,7 +41,12 @@ cost::Context TargetOptions::context(const optimizer::TypicalRun& run, Console& 
                              io::printable(cost::name_of(*context.profile)),
                              io::printable(context.runner->identity().description)));
   }
-  if (is_measured()) context.timer = cost::open_timer(context);
+  if (is_measured()) {
+    context.timer = cost::open_timer(context, "", [&console](const Error& refusal) {
+      console.warn(
+          fmt::format("some kernels keep their modelled times; of the first, {}", refusal.what()));
+    });
+  }
   context.sizes = run.sizes;
   if (!run.assumed.empty()) {
     console.note(fmt::format("costs assume {}; pass --dim or --inputs for your sizes",

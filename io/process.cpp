@@ -38,6 +38,12 @@ class Countdown {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+// It stays unreaped.
+bool has_ended(pid_t process) {
+  siginfo_t end{};
+  return waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || end.si_pid != 0;
+}
+
 // It leads a process group, so that what it starts ends with it.
 void become_leader(const std::string& log_path, int input, int output) {
   setpgid(0, 0);
@@ -173,6 +179,8 @@ Process::Heard Process::hear(double seconds) {
   while (!unread_.contains('\n') && unread_.size() < kLongestLine) {
     pollfd output{output_, POLLIN, 0};
     if (poll(&output, 1, static_cast<int>(1e3 * std::clamp(countdown.left(), 0.0, 1.0))) <= 0) {
+      // What it started may keep its output open.
+      if (has_ended(id_) && poll(&output, 1, 0) <= 0) return {.has_hung_up = true};
       if (countdown.left() <= 0) return {};
       continue;
     }
@@ -192,10 +200,9 @@ std::string Process::finish(double seconds) {
   siginfo_t end{};
   if (const pid_t id = std::exchange(id_, -1); id > 0) {
     const Countdown countdown(seconds);
-    while (waitid(P_PID, id, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_pid == 0 &&
-           countdown.left() > 0) {
+    while (!has_ended(id) && countdown.left() > 0)
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
+    waitid(P_PID, id, &end, WEXITED | WNOHANG | WNOWAIT);
     // It is not yet reaped, so the group's number is still its own.
     kill(-id, SIGKILL);
     kill(id, SIGKILL);

@@ -144,17 +144,25 @@ class ByMeasurement : public Judge {
     if (options.progress) options.progress(fmt::format("timing candidate {}", ratios.size() + 1));
     runtime::Runner& runner = *options.context.runner;
     const int threads = options.context.threads;
+    tuning_.leaves_input_out = job_.must_rewrite && options.dialect.limits.any();
+    const bool is_yardstick = tuning_.leaves_input_out && !first_allowed_;
+    const tensor::Model& yardstick = first_allowed_ ? *first_allowed_ : job_.input;
     try {
-      ratios.push_back(
-          runtime::latency_ratio(runner, job_.input, candidate.model, inputs_, threads));
-    } catch (const Error&) {
-      // If the runner and the input are sound, the runtime only lacks something for this form.
-      runtime::try_out(runner, job_.input, inputs_, threads);
+      if (is_yardstick) runtime::try_out(runner, candidate.model, inputs_, threads);
+      ratios.push_back(is_yardstick ? 1
+                                    : runtime::latency_ratio(runner, yardstick, candidate.model,
+                                                             inputs_, threads));
+    } catch (const runtime::RunnerFailure&) {
+      throw;
+    } catch (const Error& refusal) {
+      // If the yardstick runs, the runtime only lacks something for this form.
+      if (!is_yardstick) runtime::try_out(runner, yardstick, inputs_, threads);
+      tuning_.refusals.emplace_back(refusal.what());
       return false;
     }
-    const double inputs = job_.must_rewrite && options.dialect.limits.any() ? HUGE_VAL : 1;
-    if (ratios.back() >= (tuning_.kept ? ratios[*tuning_.kept] : inputs) * kClearlyFaster)
-      return false;
+    if (is_yardstick) first_allowed_ = candidate.model;
+    const double best = tuning_.kept ? ratios[*tuning_.kept] : 1;
+    if (!is_yardstick && ratios.back() >= best * kClearlyFaster) return false;
     tuning_.kept = ratios.size() - 1;
     return true;
   }
@@ -163,6 +171,7 @@ class ByMeasurement : public Judge {
  private:
   const Job& job_;
   const runtime::NamedTensors& inputs_;
+  std::optional<tensor::Model> first_allowed_;
   Tuning tuning_;
 };
 

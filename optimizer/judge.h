@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "optimizer/proposal.h"
@@ -16,6 +17,10 @@ struct Tuning {
   std::vector<double> ratios;
   // The one that won; nothing if the input's form did.
   std::optional<std::size_t> kept;
+  // The input breaks the device's limits, so the ratios are to the first candidate instead.
+  bool leaves_input_out = false;
+  // Why each further candidate could not be timed.
+  std::vector<std::string> refusals;
 };
 
 struct Candidate {

@@ -90,6 +90,7 @@ class ChildRunner final : public Runner {
     // Two commands may greet alike, and time on different boards.
     identity_.setting = fmt::format("{:.40} {:016x}", identity_.runtime,
                                     io::stable_hash(name + '\n' + greeting.dump()));
+    if (is_builtin_runner(name)) identity_.builtin_name = name;
     writes_graphs_ = greeting.value("writes_graphs", Message()) == true;
   }
   ChildRunner(const ChildRunner&) = delete;

@@ -29,6 +29,8 @@ struct RunnerIdentity {
   std::string description;
   // All that its times depend on, but for this machine's processor and the threads.
   std::string setting;
+  // How to start it again: its name, if it is a built-in script.
+  std::string builtin_name;
 };
 
 // It must not outlive its runner or its inputs.

@@ -189,7 +189,7 @@ std::shared_ptr<const Profile> for_trying_out(const Profile& profile, runtime::R
   Json json = Json::parse(profile.text);
   json["doubt"] = 0;
   json["detour_doubt"] = 0;
-  if (builtin_profile_text(profile.name)) take_layout_rules(json, runner);
+  take_layout_rules(json, runner);
   Profile bold = parse_profile(json.dump(), profile.name);
   const auto is_layout = [&](PlaceId place) { return !bold.places[place].layout.empty(); };
   for (const KernelRule& rule : bold.kernels) {
@@ -209,6 +209,9 @@ Calibration calibrate(const Profile& start, runtime::Runner& runner,
   json["name"] =
       start.name.ends_with(kCalibrated) ? start.name : start.name + std::string(kCalibrated);
   json["runtime"] = identity.runtime;
+  json.erase("runner");
+  if (!runner.is_linked())
+    json["runner"] = identity.builtin_name.empty() ? "a command" : identity.builtin_name;
   json["source"] = fmt::format("Fitted by onnxsat calibrate to {}.", calibration.setting);
   // The groups that pay in some releases alone are now left to the cost.
   json["skip_groups"] = take_layout_rules(json, runner) ? Json::array() : Json(start.skip_groups);

@@ -33,7 +33,7 @@ Calibration calibrate(const Profile& start, runtime::Runner& runner,
                       const CalibrationOptions& options = {});
 
 // The profile without its caution, for candidates that will be timed: new kernels are not doubted,
-// and a built-in profile takes the layout rules of the runner's release.
+// and the layout rules are those of the runner's release.
 // Kernels that run only in a layout of their own take `layout_time` of their time.
 std::shared_ptr<const Profile> for_trying_out(const Profile& profile, runtime::Runner& runner,
                                               double layout_time = 1);

@@ -34,6 +34,7 @@ constexpr double kMicrosecondsForEach = 2e4;
 constexpr int kFewestRuns = 3;
 constexpr int kMostRuns = 25;
 constexpr int kSamplesOfAWhole = 5;
+constexpr int kWidelyKnownOpset = 13;
 constexpr std::string_view kFeeder = "feeder";
 
 // A graph of one kernel's site. Its data is made only when it has to run.
@@ -155,8 +156,10 @@ tensor::Model lowered(const tensor::Graph& graph, int opset) {
 
 class RuntimeTimer final : public KernelTimer {
  public:
-  RuntimeTimer(std::shared_ptr<runtime::Runner> runner, int threads, const std::string& folder)
+  RuntimeTimer(std::shared_ptr<runtime::Runner> runner, int threads, const std::string& folder,
+               std::function<void(const Error&)> on_refusal)
       : runner_(std::move(runner)),
+        on_refusal_(std::move(on_refusal)),
         options_{.threads = threads},
         cache_(folder, fmt::format("{} {} threads {}", processor_name(),
                                    runner_->identity().setting, threads)) {}
@@ -194,13 +197,36 @@ class RuntimeTimer final : public KernelTimer {
     trial.build();
     std::optional<double> whole = cache_.find(key);
     if (!whole) {
-      const auto loaded =
-          runner_->load(lowered(trial.graph, context.opset), trial.inputs, context.threads);
-      whole = 1e6 * runtime::median_seconds(*loaded, kSamplesOfAWhole);
+      whole = time_whole(lowered(trial.graph, context.opset), trial.inputs);
+      if (!whole) return modelled;
       cache_.store(key, *whole);
     }
     const Context untimed{context.profile, context.opset, context.threads};
     return *whole * std::min(modelled / estimate(trial.graph, untimed).total, 1.0);
+  }
+
+  std::optional<double> time_whole(const tensor::Model& model,
+                                   const runtime::NamedTensors& inputs) {
+    try {
+      return 1e6 * runtime::median_seconds(*runner_->load(model, inputs, options_.threads),
+                                           kSamplesOfAWhole);
+    } catch (const runtime::RunnerFailure&) {
+      throw;
+    } catch (const Error& refusal) {
+      require_some_model_runs();
+      if (on_refusal_) std::exchange(on_refusal_, nullptr)(refusal);
+      return std::nullopt;
+    }
+  }
+
+  // Else every cost would be modelled, and called timed.
+  void require_some_model_runs() {
+    const Trial plainest = build_trial({"float[1,8,8,8] x", "y = Add(x, x)", kWidelyKnownOpset});
+    try {
+      runtime::try_out(*runner_, plainest.model, plainest.inputs, options_.threads);
+    } catch (const Error& error) {
+      throw runtime::RunnerFailure(error.place(), error.cause());
+    }
   }
 
   // What the profiler reports for a node that does next to nothing.
@@ -234,6 +260,7 @@ class RuntimeTimer final : public KernelTimer {
   }
 
   std::shared_ptr<runtime::Runner> runner_;
+  std::function<void(const Error&)> on_refusal_;
   runtime::SessionOptions options_;
   TimingCache cache_;
   std::optional<double> overhead_;
@@ -241,10 +268,11 @@ class RuntimeTimer final : public KernelTimer {
 
 }  // namespace
 
-std::shared_ptr<KernelTimer> open_timer(const Context& context, const std::string& cache_folder) {
+std::shared_ptr<KernelTimer> open_timer(const Context& context, const std::string& cache_folder,
+                                        std::function<void(const Error&)> on_refusal) {
   return std::make_shared<RuntimeTimer>(
-      context.runner, context.threads,
-      cache_folder.empty() ? default_cache_folder() : cache_folder);
+      context.runner, context.threads, cache_folder.empty() ? default_cache_folder() : cache_folder,
+      std::move(on_refusal));
 }
 
 }  // namespace onnxsat::cost

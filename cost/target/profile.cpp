@@ -147,14 +147,15 @@ std::size_t slot_of(const std::string& name, Strings& slots) {
 class ProfileReader {
  public:
   Profile read(const Field& root, const Field& defaults) {
-    root.allow_keys({"version", "name",         "source",          "folds_constants",
-                     "doubt",   "detour_doubt", "run_overhead",    "let",
-                     "devices", "conversions",  "placement",       "kernels",
-                     "fusions", "skip_groups",  "missing_kernels", "thresholds",
-                     "runtime", "spellings",    "skip_spellings",  "operators",
-                     "max_rank"});
+    root.allow_keys({"version",  "name",         "source",          "folds_constants",
+                     "doubt",    "detour_doubt", "run_overhead",    "let",
+                     "devices",  "conversions",  "placement",       "kernels",
+                     "fusions",  "skip_groups",  "missing_kernels", "thresholds",
+                     "runtime",  "spellings",    "skip_spellings",  "operators",
+                     "max_rank", "runner"});
     profile_.name = root["name"].text();
     if (const auto runtime = root.find("runtime")) profile_.runtime = runtime->text();
+    if (const auto runner = root.find("runner")) profile_.runner = runner->text();
     profile_.folds_constants = root.flag("folds_constants", true);
     profile_.doubt = root.number("doubt", 0);
     profile_.detour_doubt = root.number("detour_doubt", profile_.doubt);
@@ -530,6 +531,9 @@ bool was_built_in_at_version_1(std::string_view text) {
 // Version 1 skipped groups for the built-in profiles only, and had the other defaults fixed.
 void migrate_from_version_1(Json& json, std::string_view text) {
   if (!was_built_in_at_version_1(text)) json.emplace("skip_groups", Json::array());
+  // Only these two described a runtime.
+  const Json name = json.value("name", Json());
+  if (name == "ort-cpu" || name == "ort-cpu, calibrated") json.emplace("runtime", "onnxruntime");
 }
 
 }  // namespace

@@ -137,6 +137,8 @@ struct Fusion {
 struct Profile {
   std::string name;
   std::string runtime;
+  // What calibrated it, unless that was the linked runtime.
+  std::string runner;
   std::string text;
   bool folds_constants = true;
   // The fraction by which a kernel that the input does not have must win.

@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
 from protocol import Run, serve
 
 CPU = "CPUExecutionProvider"
-GPU_PROVIDERS = ("cuda", "tensorrt", "nvtensorrtrtx", "rocm", "migraphx", "dml", "webgpu")
+DEVICES = {
+    **dict.fromkeys(["cpu", "acl", "armnn", "azure", "dnnl", "openvino", "xnnpack"], "cpu"),
+    **dict.fromkeys(
+        ["cuda", "dml", "migraphx", "nvtensorrtrtx", "rocm", "tensorrt", "webgpu"], "gpu"
+    ),
+}
+
+
+def graphics_cards() -> list[str]:
+    """What tells this machine's choice of card from another's."""
+    files = sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
+    models = [file.read_text().partition("\n")[0].removeprefix("Model:").strip() for file in files]
+    choices = [f"{k}={v}" for k, v in sorted(os.environ.items()) if k.endswith("_VISIBLE_DEVICES")]
+    return models + choices
 
 
 def short_name(provider: str) -> str:
@@ -30,11 +44,12 @@ class OnnxRuntime:
                 f"only {', '.join(known.values())}"
             )
         self.provider = known[wanted]
-        is_cpu = self.provider == CPU
+        is_cpu, device = self.provider == CPU, DEVICES.get(wanted, "")
+        cards = graphics_cards() if device == "gpu" else []
         self.greeting = {
             "runtime": "onnxruntime" if is_cpu else f"onnxruntime:{self.provider}",
-            "device": "cpu" if is_cpu else "gpu" if wanted in GPU_PROVIDERS else "",
-            "setting": onnxruntime.__version__,
+            "device": device,
+            "setting": " ".join([onnxruntime.__version__, *cards]),
             "writes_graphs": is_cpu,
         }
 

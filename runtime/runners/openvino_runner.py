@@ -16,11 +16,11 @@ class OpenVino:
 
         self.core = openvino.Core()
         self.device = device.upper() or "CPU"
-        try:
-            hardware = self.core.get_property(self.device, "FULL_DEVICE_NAME").strip()
-        except RuntimeError:
-            known = ", ".join(self.core.available_devices)
-            raise LookupError(f"OpenVINO has no device '{device}' here, only {known}") from None
+        # AUTO and the like would not say where the model runs.
+        known = self.core.available_devices
+        if not any(self.device in (name, name.partition(".")[0]) for name in known):
+            raise LookupError(f"OpenVINO has no device '{device}' here, only {', '.join(known)}")
+        hardware = self.core.get_property(self.device, "FULL_DEVICE_NAME").strip()
         self.greeting = {
             "runtime": "openvino" if self.device == "CPU" else f"openvino:{self.device}",
             "device": self.device.partition(".")[0].lower(),

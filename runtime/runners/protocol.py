@@ -43,7 +43,11 @@ def serve(open_runtime: Callable[[str], Runtime], package: str) -> None:
         import numpy as np
 
         with np.load(inputs) as arrays:
-            return runtime.load(model, dict(arrays), threads)
+            feeds = {
+                name: np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
+                for name, array in arrays.items()
+            }
+        return runtime.load(model, feeds, threads)
 
     def answer(request: dict[str, Any]) -> dict[str, Any]:
         if "write_graph" in request:

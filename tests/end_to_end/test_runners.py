@@ -87,6 +87,60 @@ def test_compare_measures_through_it(model, tmp_path):
     assert rows[-1]["measured_ratio"] == 0.25
 
 
+def test_a_refused_candidate_is_reported(model, tmp_path):
+    runner = by_file_size(tmp_path, '{"seconds": 1} if size > 1e5 else {"error": "no memory"}')
+    done = run_program("optimize", model, tmp_path / "out.onnx", "--tune", "--runner", runner)
+    assert done.returncode == 0
+    assert "no memory" in done.stderr
+
+
+def test_an_input_beyond_the_limits_is_not_timed(tmp_path):
+    onnx.save(
+        parse("g (float[4,8] x) => (float[4,8] y) { y = HardSwish(x) }"), tmp_path / "in.onnx"
+    )
+    refuses = "b'HardSwish' in open(request['model'], 'rb').read().replace(b'HardSwish_', b'')"
+    runner = by_file_size(tmp_path, f'{{"error": "no"}} if {refuses} else {{"seconds": 1}}')
+    result = tune(tmp_path / "in.onnx", runner, "--operators", ROOT / "examples/edge-operators.txt")
+    assert (result["tuning"]["against"], result["tuning"]["kept"]) == ("first", 0)
+
+
+def test_modelled_times_are_not_passed_off_as_timed(model, tmp_path):
+    measure = ["cost", model, "--cost=measured", "--runner"]
+    done = run_program(*measure, by_file_size(tmp_path, '{"error": "offline"}'))
+    assert (done.returncode, done.stdout) == (2, "")
+    done = run_program(
+        *measure, by_file_size(tmp_path, '{"error": "big"} if size > 1e5 else {"seconds": 1}')
+    )
+    assert done.returncode == 0
+    assert "some kernels keep their modelled times" in done.stderr
+
+
+def test_strings_reach_the_built_in_runner(tmp_path):
+    text = "g (string[3] s) => (string[3] y) { a = Identity(s) y = Identity(a) }"
+    onnx.save(parse(text), tmp_path / "in.onnx")
+    assert tune(tmp_path / "in.onnx", "onnxruntime")["tuning"]["ratios"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "runner", "cause"),
+    [
+        ({"runtime": "onnxruntime", "runner": "a command"}, [], "calibrated through a command"),
+        (
+            {"version": 1, "name": "ort-cpu, calibrated"},
+            ["--runner", answering(":")],
+            "is for onnxruntime",
+        ),
+    ],
+    ids=["by a command", "of version 1"],
+)
+def test_a_calibrated_profile_keeps_to_its_runner(model, tmp_path, changes, runner, cause):
+    profile = json.loads((ROOT / "cost" / "profiles" / "generic.json").read_text())
+    (tmp_path / "p.json").write_text(json.dumps(profile | changes))
+    done = run_program("cost", model, "--cost=measured", "--target", tmp_path / "p.json", *runner)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
 def test_each_runner_has_a_cache_of_its_own(model, tmp_path):
     def cost(seconds):
         runner = answering(f"echo '{{\"seconds\": {seconds}}}'")
@@ -126,6 +180,8 @@ FAULTS = {
     "no name": (shell("echo '{\"version\": 1}'"), '"runtime"'),
     "endless line": ("cat /dev/zero", "must be a JSON object"),
     "crashes": (answering("kill -SEGV $$"), "Segmentation fault"),
+    "crashes and leaves a child": (answering("sleep 100 & exit 7"), "status 7"),
+    "no such device": ("openvino:AUTO", "no device 'AUTO'"),
     "hangs": (answering("sleep 100"), "no answer within 2 s"),
     "stops reading": (shell(f"exec <&-; {GREETING}; sleep 100"), "no answer within 2 s"),
     "refuses the input": (answering('echo \'{"error": "no MatMul"}\''), "no MatMul"),
@@ -171,6 +227,12 @@ def test_what_a_hung_runner_started_ends_with_it(model, tmp_path):
         ["--target", "npu"],
         ["--target", "gpu", "--runner", "onnxruntime"],
         ["--target", "portable"],
+        [
+            "--target",
+            "npu",
+            "--runner",
+            answering(":", GREETING.replace("}", ', "device": "gpu"}')),
+        ],
         ["--target", "openvino", "--runner", "onnxruntime"],
         ["--target", "ort-cpu", "--runner", answering("exit 9")],
     ],
@@ -186,7 +248,9 @@ def test_timing_on_another_runtime_is_refused(model, tmp_path, timing, flags):
 
 def test_a_profile_cannot_start_a_command(model, tmp_path):
     profile = json.loads((ROOT / "cost" / "profiles" / "generic.json").read_text())
-    (tmp_path / "p.json").write_text(json.dumps(profile | {"runtime": f"touch {tmp_path}/ran"}))
+    (tmp_path / "p.json").write_text(
+        json.dumps(profile | dict.fromkeys(["runtime", "runner"], f"touch {tmp_path}/ran"))
+    )
     done = run_program("cost", model, "--cost=measured", "--target", tmp_path / "p.json")
     assert done.returncode == 2
     assert not (tmp_path / "ran").exists()
@@ -221,7 +285,7 @@ def test_calibration_fits_a_modelled_device_to_the_runner(model, tmp_path):
     profile = tmp_path / "board.json"
     runner = answering("echo '{\"seconds\": 0.01}'")
     fitted = report("calibrate", profile, "--target", "gpu", "--runner", runner, "--time-limit=0")
-    assert fitted["runtime"] == "board"
+    assert (fitted["runtime"], fitted["runner"]) == ("board", "a command")
     assert report("cost", model, "--target", profile)["cost"] == pytest.approx(1e4, rel=0.2)
     assert run_program("cost", model, "--target", profile, "--cost=measured").returncode == 2
 
