@@ -38,7 +38,7 @@ void SearchOptions::declare(Parser& parser) {
                 "How much larger the file may become (default 1.25)");
   parser.count("--opset", 1, opset_, "Write this opset, and use its operators");
   parser.flag("--runtime-ops", runtime_ops_, "Allow ONNX Runtime's own operators too");
-  parser.text("--operators", "FILE", operator_file_, "Write only the operators in this list");
+  parser.texts("--operators", "FILE", operator_files_, "Write only the operators in this list");
   parser.count("--max-rank", 1, max_rank_, "Write no tensor of a higher rank");
   parser.texts("--input-shape", "NAME:batch,3,224,224", input_shapes_,
                "Fix an input's sizes; a name or -1 keeps an axis dynamic");
@@ -133,9 +133,10 @@ optimizer::Options SearchOptions::options(Console& console) {
   options.enabled = switches_.enable;
   options.oracle = &oracle_;
   options.dialect = {static_cast<int>(opset_.value_or(0)), runtime_ops_};
-  if (!operator_file_.empty()) {
-    options.dialect.limits.operators = std::make_shared<const tensor::HardLimits::Operators>(
-        frontend::read_operator_list(operator_file_));
+  for (const std::string& path : operator_files_) {
+    if (path.empty()) throw Error("--operators", "the file's name is empty");
+    options.dialect.limits.tighten({std::make_shared<const tensor::HardLimits::Operators>(
+        frontend::read_operator_list(path))});
   }
   if (max_rank_)
     options.dialect.limits.max_rank = static_cast<int>(std::min<std::int64_t>(*max_rank_, INT_MAX));

@@ -34,7 +34,7 @@ class SearchOptions {
   std::vector<std::string> input_shapes_;
   std::vector<std::string> outputs_;
   std::vector<std::string> assumptions_;
-  std::string operator_file_;
+  std::vector<std::string> operator_files_;
   std::string initializers_ = "auto";
   std::string objective_ = "latency";
   std::string extractor_ = "exact";

@@ -51,6 +51,10 @@ std::vector<GroupRow> tabulate_rules(const Optimization& optimization) {
 void weigh_groups(const Optimization& optimization, std::vector<GroupRow>& groups) {
   const double with_all = optimization.after().estimate.total;
   for (GroupRow& group : groups) {
+    // Without the ways out there may be no result to compare.
+    if (!std::ranges::contains(optimization.options().rules, group.total.report.name,
+                               &rules::Rule::group))
+      continue;
     const double loss = cost_without(optimization, group.total.report.name) - with_all;
     // Sums of the same times in another order differ in their last bits.
     group.loss = std::abs(loss) < 1e-9 * with_all ? 0 : loss;

@@ -115,6 +115,11 @@ OPERATORS = {
     ),
     "blocks": ('d = DepthToSpace<blocksize=2, mode="CRD">(x) y = SpaceToDepth<blocksize=4>(d)', {}),
     "einsum": ('y = Einsum<equation="nchw,nchv->ncwv">(x, x)', {}),
+    "other_einsums": (
+        """a = Einsum<equation="nchw,nchv->ncwhv">(x, x) b = Einsum<equation="ncwhv->ncwh">(a)
+           c = Einsum<equation="...wh,ch,cv->...wv">(b, u, v) y = Einsum<equation="...vw">(c)""",
+        {"u": normal(5, 1), "v": normal(5, 3)},
+    ),
     "transposed": (
         "y = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(x, w)",
         {"w": normal(8, 3, 3, 3)},

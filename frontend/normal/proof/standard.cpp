@@ -267,6 +267,7 @@ Translator composer_named(const std::string& type) {
       {"Clip", clip_by_operands},
       {"ConvTranspose", same_conv_transpose},
       {"CumSum", cumulative_sum},
+      {"Einsum", any_einsum},
       {"EyeLike", eye_like},
       {"GlobalLpPool", global_pool},
       {"GlobalMaxPool", global_pool},

@@ -121,6 +121,8 @@ Results as_in_table(Source& node);
 Results windowed(Source& node);
 Results resize(Source& node);
 Results einsum(Source& node);
+// Also the forms that are left to the runtime unless hard limits forbid that: all but diagonals.
+Results any_einsum(Source& node);
 // Each is null for an operator that is not its kind, or needs no code.
 Translator shape_translator(const std::string& type);
 Translator arithmetic_translator(const std::string& type);
