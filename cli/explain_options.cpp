@@ -10,8 +10,8 @@
 #include "frontend/model_file.h"
 #include "io/file.h"
 #include "io/wording.h"
+#include "optimizer/declare.h"
 #include "optimizer/explain/assumptions.h"
-#include "optimizer/inspect.h"
 #include "optimizer/report/graphviz.h"
 #include "optimizer/report/report.h"
 
@@ -96,8 +96,9 @@ void ExplainOptions::write_variants(const Outcome& outcome, Console& console, Js
       {io::printable(outcome.output), fmt::to_string(optimization.after().nodes),
        microseconds(best)}};
   Json& listed = result["variants"] = Json::array();
-  offer_runners_up(optimization.proposal(), count, [&](const optimizer::Candidate& variant) {
-    const optimizer::Inspection inspection = inspect(optimization.proposal().job(), variant.model);
+  offer_runners_up(optimization.proposal(), count, [&](optimizer::Candidate variant) {
+    const optimizer::Inspection inspection =
+        declare_and_inspect(optimization.proposal().job(), variant);
     if (inspection.failed()) {
       console.note("a variant fails the check, and is left out: " + inspection.check.message);
       return false;

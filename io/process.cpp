@@ -161,6 +161,17 @@ Process::Process(std::vector<std::string> words, std::string log_path, Streams s
     return;
   }
   finish(0);
+  if (cause == ENOENT && words[0].contains('/') && access(words[0].c_str(), F_OK) == 0) {
+    throw Error(place,
+                fmt::format("cannot start '{}': its first line names no program; does it end "
+                            "in a carriage return?",
+                            printable(words[0])));
+  }
+  if (cause == EACCES) {
+    throw Error(place, fmt::format("cannot start '{}': it is not executable; put its interpreter "
+                                   "before it",
+                                   printable(words[0])));
+  }
   throw Error(place,
               fmt::format("cannot start '{}': {}", printable(words[0]), std::strerror(cause)));
 }

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -77,14 +78,14 @@ class ChildRunner final : public Runner {
       : place_(fmt::format("the runner '{}'", io::printable(name))),
         patience_(patience.value_or(kAnswerSeconds)) {
     start(name);
-    const Message greeting = hear(patience.value_or(kGreetingSeconds));
+    const Message greeting = hear(patience.value_or(kGreetingSeconds), "greeting");
     if (greeting.contains("error")) fail(io::printable(text_in(greeting, "error")));
     if (greeting.value("version", Message()) != kProtocolVersion)
-      reject(greeting.dump(),
-             fmt::format("its greeting must have \"version\": {}", kProtocolVersion));
+      reject(last_line_, fmt::format("its greeting must have \"version\": {}", kProtocolVersion));
     identity_ = {text_in(greeting, "runtime"), text_in(greeting, "device")};
-    if (identity_.runtime.empty())
-      reject(greeting.dump(), "its greeting must name its \"runtime\"");
+    for (char& letter : identity_.device)
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (identity_.runtime.empty()) reject(last_line_, "its greeting must name its \"runtime\"");
     const std::string setting = text_in(greeting, "setting");
     identity_.description = identity_.runtime + (setting.empty() ? "" : " " + setting);
     // Two commands may greet alike, and time on different boards.
@@ -115,7 +116,7 @@ class ChildRunner final : public Runner {
     const Message answer = ask(request);
     const Message seconds = answer.value("seconds", Message());
     if (!seconds.is_number() || seconds <= 0 || seconds > kLongestRunSeconds)
-      reject(answer.dump(), "\"seconds\" must be a number above 0, and at most a day");
+      reject(last_line_, "\"seconds\" must be a number above 0, and at most a day");
     return seconds.get<double>();
   }
 
@@ -156,27 +157,33 @@ class ChildRunner final : public Runner {
 
   std::string text_in(const Message& message, const std::string& key) {
     const Message text = message.value(key, Message(""));
-    if (!text.is_string()) reject(message.dump(), fmt::format("\"{}\" must be a string", key));
+    if (!text.is_string()) reject(last_line_, fmt::format("\"{}\" must be a string", key));
     return text.get<std::string>();
   }
 
-  Message hear(double seconds) {
+  Message hear(double seconds, std::string_view what) {
     const io::Process::Heard heard = process_->hear(seconds);
     if (heard.has_hung_up) {
       const std::string end = process_->finish(kFarewellSeconds);
-      fail(fmt::format("it gave no answer, and {}", end.empty() ? "it ended" : end));
+      fail(fmt::format("it gave no {}, and {}", what, end.empty() ? "it ended" : end));
     }
     if (!heard.line) {
       fail(
-          fmt::format("it gave no answer within {:g} s; it must flush each line, and "
+          fmt::format("it gave no {} within {:g} s; it must write and flush a line, and "
                       "--runner-timeout allows it longer",
-                      seconds));
+                      what, seconds));
     }
     // Nothing nests in the protocol, and a deep value would overflow the stack when it is quoted.
     const auto flat = [](int depth, Message::parse_event_t, const Message&) { return depth < 2; };
     Message message = Message::parse(*heard.line, flat, false);
+    if (!message.is_object() && heard.line->starts_with('{'))
+      reject(*heard.line, "that is no valid JSON, which has double quotes and numbers such as 0.5");
     if (!message.is_object())
       reject(*heard.line, "each line must be a JSON object; other text belongs on standard error");
+    last_line_ = *heard.line;
+    // Serializers write a field that is not set so.
+    for (auto entry = message.begin(); entry != message.end();)
+      entry = entry->is_null() ? message.erase(entry) : std::next(entry);
     return message;
   }
 
@@ -185,7 +192,7 @@ class ChildRunner final : public Runner {
     // Its answers would from here on be taken for those to other questions.
     if (const auto early = process_->hear(0).line) reject(*early, "nothing had been asked");
     process_->say(request.dump(-1, ' ', false, Message::error_handler_t::replace));
-    Message answer = hear(patience_);
+    Message answer = hear(patience_, "answer");
     if (answer.contains("error"))
       throw Error(place_, "it cannot run the model: " + io::printable(text_in(answer, "error")));
     return answer;
@@ -198,6 +205,7 @@ class ChildRunner final : public Runner {
   RunnerIdentity identity_;
   bool writes_graphs_ = false;
   int models_ = 0;
+  std::string last_line_;
   std::string failure_;
 };
 

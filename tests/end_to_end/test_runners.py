@@ -71,7 +71,7 @@ def test_a_runner_of_ten_lines_tunes(model):
     ("answer", "products"),
     [
         ('{"seconds": size * 1e-9}', 1),
-        ('{"seconds": 1 / size}', 2),
+        ('{"seconds": 1 / size, "error": None}', 2),
         ('{"seconds": 1} if size > 1e5 else {"error": "no kernel"}', 2),
     ],
     ids=["smaller is faster", "smaller is slower", "smaller does not run"],
@@ -170,11 +170,13 @@ def test_times_measured_before_a_crash_are_kept(model, tmp_path):
 
 FAULTS = {
     "missing": ("./no-such-runner", "cannot start './no-such-runner'"),
+    "empty": ("", "the command is empty"),
+    "not executable": (str(ROOT / "examples" / "my_runner.py"), "put its interpreter before it"),
     "misspelt": ("openvnio", "did you mean 'openvino'?"),
     "unclosed quote": ("'python runner.py", "is not closed"),
-    "ends at once": ("true", "gave no answer"),
+    "ends at once": ("true", "gave no greeting"),
     "fails at once": (shell("echo no board >&2; exit 7"), "status 7; it last printed:\n  no board"),
-    "never greets": ("sleep 100", "no answer within 2 s"),
+    "never greets": ("sleep 100", "no greeting within 2 s"),
     "greets in prose": ("echo hello", "said 'hello'"),
     "other version": (shell("echo '{\"version\": 2}'"), '"version": 1'),
     "no name": (shell("echo '{\"version\": 1}'"), '"runtime"'),
@@ -188,7 +190,7 @@ FAULTS = {
     "no time": (answering("echo '{}'"), '"seconds" must be'),
     "negative": (answering("echo '{\"seconds\": -1}'"), '"seconds" must be'),
     "text": (answering('echo \'{"seconds": "1"}\''), '"seconds" must be'),
-    "not a number": (answering("echo '{\"seconds\": NaN}'"), "must be a JSON object"),
+    "not a number": (answering("echo '{\"seconds\": NaN}'"), "no valid JSON"),
     "unasked": (answering('printf \'{"seconds": 1}\\n{"seconds": 1}\\n\''), "nothing had been"),
     "no such provider": ("onnxruntime:Abacus", "no provider 'Abacus'"),
 }
