@@ -86,7 +86,10 @@ class Importer {
     draft_.graph.extras = source_.extras;
     draft_.graph.outputs = source_.outputs;
     for (std::size_t i = 0; i < results.size(); ++i) draft_.graph.outputs[i].value = results[i];
-    return std::move(draft_).finish();
+    Graph graph = std::move(draft_).finish();
+    if (shared_.options.wanted && shared_.options.wanted->limits.max_rank)
+      join_reshapes_beyond_rules(graph);
+    return graph;
   }
 
  private:

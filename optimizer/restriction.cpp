@@ -122,6 +122,8 @@ void Restriction::fail(const rules::TensorEGraph& egraph, rules::AllowedForms fo
     }
     if (!obstacle.cause.empty()) add(std::move(obstacle));
   }
+  if (obstacles.empty())
+    throw BeyondLimits("each form within the limits has a constant that overflows or underflows");
   throw BeyondLimits(std::move(obstacles));
 }
 

@@ -150,7 +150,8 @@ def _infer(
         if _is_constant(value) and _rank(value) <= 1:
             lists[name] = onnx.numpy_helper.from_array(_array(value), name)
     try:
-        schema = onnx.defs.get_schema(op_type, opset)
+        # Before opset 16, LessOrEqual and GreaterOrEqual have no inference of their own.
+        schema = onnx.defs.get_schema(op_type.removesuffix("OrEqual"), opset)
         imports = [onnx.helper.make_opsetid("", opset)]
         found = onnx.shape_inference.infer_node_outputs(schema, node, types, lists, None, imports)
     except (

@@ -7,8 +7,14 @@ namespace {
 
 constexpr auto kPositionType = tensor::ElementType::int32;
 
+// Up to rank 6, rules find cheaper ways.
+bool is_beyond_rules(const tensor::TensorType& type) {
+  constexpr std::size_t kHighestRankOfRules = 6;
+  return type.shape && type.shape->size() > kHighestRankOfRules;
+}
+
 // Empty unless each element of the result is a copy of one of theirs.
-std::vector<std::size_t> moved_operands(const tensor::Op& op) {
+std::vector<std::size_t> moved_operands(const tensor::Op& op, const tensor::TensorType& first) {
   const auto is_set_to = [&](const char* name, const char* text, bool by_default) {
     const tensor::AttributeValue* given = op.find(name);
     return given == nullptr ? by_default : *given == tensor::AttributeValue(std::string(text));
@@ -16,7 +22,8 @@ std::vector<std::size_t> moved_operands(const tensor::Op& op) {
   if (op.is_opaque("ScatterND") || op.is_opaque("ScatterElements"))
     return is_set_to("reduction", "none", true) ? std::vector<std::size_t>{0, 2}
                                                 : std::vector<std::size_t>{};
-  const bool moves = op.is_opaque("GatherND") || op.is_opaque("GatherElements") ||
+  const bool moves = (op.is_opaque("Transpose") && is_beyond_rules(first)) ||
+                     op.is_opaque("GatherND") || op.is_opaque("GatherElements") ||
                      (op.is_opaque("Pad") && !is_set_to("mode", "constant", true));
   return moves ? std::vector<std::size_t>{0} : std::vector<std::size_t>{};
 }
@@ -31,7 +38,8 @@ tensor::ValueId in_a_row(tensor::Graph& graph, tensor::ValueId id) {
 std::optional<Positions> number_elements(Draft& draft, const tensor::Op& op,
                                          std::span<const tensor::ValueId> inputs) {
   tensor::Graph& graph = draft.graph;
-  const std::vector<std::size_t> moved = moved_operands(op);
+  if (inputs.empty() || inputs[0] == tensor::kAbsent) return std::nullopt;
+  const std::vector<std::size_t> moved = moved_operands(op, graph[inputs[0]].type);
   if (moved.empty() || moved.back() >= inputs.size() ||
       !accepts_element(op.type, draft.shared.opset, 0, kPositionType))
     return std::nullopt;
@@ -68,6 +76,18 @@ tensor::ValueId gather_elements(Draft& draft, tensor::ValueId elements, tensor::
   const tensor::Shape shape = graph[positions].type.shape.value();
   const tensor::ValueId picked = graph.add("Gather", {elements, in_a_row(graph, positions)});
   return graph.add("Reshape", {picked}, {{"shape", shape}});
+}
+
+void join_reshapes_beyond_rules(tensor::Graph& graph) {
+  const std::vector<std::uint32_t> made_by = producers(graph);
+  for (tensor::Node& node : graph.nodes) {
+    if (!node.op.is("Reshape") || !is_beyond_rules(graph[node.inputs[0]].type)) continue;
+    const std::uint32_t before = made_by[index_of(node.inputs[0])];
+    if (before == tensor::kNoProducer || !graph.nodes[before].op.is("Reshape")) continue;
+    node.inputs = graph.nodes[before].inputs;
+    node.spelling.clear();
+  }
+  remove_dead_nodes(graph);
 }
 
 }  // namespace onnxsat::frontend

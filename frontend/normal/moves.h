@@ -25,4 +25,7 @@ std::optional<Positions> number_elements(Draft& draft, const tensor::Op& op,
 // The elements at the positions that the node has given, in their static shape.
 tensor::ValueId gather_elements(Draft& draft, tensor::ValueId elements, tensor::ValueId positions);
 
+// Two Reshapes are one, also where the rank between them is too high for a rule to match.
+void join_reshapes_beyond_rules(tensor::Graph& graph);
+
 }  // namespace onnxsat::frontend

@@ -212,6 +212,12 @@ def test_a_move_by_constant_indices_is_a_gather(name, tmp_path):
     limited(model, tmp_path, allowed=EDGE - {"Pad"})
 
 
+def test_a_transpose_beyond_the_rules_ranks_is_a_gather(tmp_path):
+    nodes = "a = Reshape(x, s) t = Transpose<perm=[0,1,3,5,2,4,6,7]>(a) y = Reshape(t, back)"
+    weights = {"s": sizes(2, 2, 2, 2, 2, 2, 2, 3), "back": sizes(16, 2, 4, 3)}
+    limited(on_image(nodes, shape="[2,8,4,6]", **weights), tmp_path)
+
+
 def test_attention_heads_fit_into_rank_3(tmp_path):
     model = parse(
         """g (float[2,5,12] x) => (float[6,5,5] y) {
