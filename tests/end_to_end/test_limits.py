@@ -309,8 +309,8 @@ def test_an_input_or_an_output_above_the_rank_is_named(tmp_path):
     ]
 
 
-SPELLED_NORM = """m = ReduceMean<axes=[2]>(x) c = Sub(x, m) q = Mul(c, c) r = ReduceMean<axes=[2]>(q)
-  e = Add(r, tiny) d = Sqrt(e) u = Div(c, d) n = Mul(u, g)"""
+SPELLED_NORM = """m = ReduceMean<axes=[2]>(x) c = Sub(x, m) q = Mul(c, c)
+  r = ReduceMean<axes=[2]>(q) e = Add(r, tiny) d = Sqrt(e) u = Div(c, d) n = Mul(u, g)"""
 
 
 @pytest.mark.parametrize("norm", ["n = LayerNormalization(x, g)", SPELLED_NORM])
