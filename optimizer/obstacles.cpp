@@ -29,6 +29,11 @@ std::string list_obstacles(const std::vector<Obstacle>& obstacles) {
   }
   if (std::ranges::contains(obstacles, "IsNaN", &Obstacle::type))
     text += "\n  --fast-math lets a guard against NaN go";
+  const auto reads_sizes = [](const Obstacle& obstacle) {
+    return obstacle.cause.starts_with("the operator Shape ");
+  };
+  if (std::ranges::any_of(obstacles, reads_sizes))
+    text += "\n  dynamic sizes are read by a Shape; --input-shape fixes them";
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "optimizer/restriction.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>
@@ -17,6 +18,7 @@ namespace {
 
 // Of constants that are stored only since they may not be computed.
 constexpr std::int64_t kMostForcedBytes = std::int64_t{1} << 30;
+constexpr std::size_t kHighestDecomposedRank = 4;
 
 }  // namespace
 
@@ -100,14 +102,45 @@ bool Restriction::allows(const rules::TensorEGraph& egraph, rules::NodeId node) 
   return verdict.emplace(refusal(*op, operands, egraph.is_original(node)).empty());
 }
 
+bool Restriction::wants_lower_rank(const rules::TensorEGraph& egraph, rules::NodeId node) const {
+  const auto is_high = [&](rules::ClassId eclass) {
+    const rules::Fact& fact = egraph.fact(eclass);
+    return !can_be_stored(fact) ||
+           (fact.type.shape && fact.type.shape->size() > kHighestDecomposedRank);
+  };
+  return is_high(first_class(node)) || std::ranges::any_of(egraph.operands(node), is_high);
+}
+
+bool Restriction::fuses_into_forbidden(const rules::Replacement& replacement) const {
+  const tensor::Graph& form = replacement.graph;
+  if (form.nodes.size() >= replacement.matched.size()) return false;
+  // Reshapes and the like shrink a chain, and lead on from there.
+  return std::ranges::any_of(form.nodes, [&](const tensor::Node& node) {
+    return node.op.definition != nullptr && !node.op.definition->in_class("Movement") &&
+           !refusal(node.op, form.types_of(node.inputs), false).empty();
+  });
+}
+
+// "; the ways round it stop at Div, Reciprocal", or nothing.
+std::string Restriction::lacking_operators(const rules::TensorEGraph& egraph,
+                                           const rules::AllowedForms::Blocked& blocked) const {
+  std::set<std::string> types;
+  for (const rules::NodeId node : blocked.dead_ends) {
+    const tensor::Op* op = egraph.op(node);
+    if (op != nullptr && !limits_.allows(op->type, op->domain)) types.insert(op->type);
+  }
+  if (const tensor::Op* own = egraph.op(blocked.node)) types.erase(own->type);
+  return types.empty() ? "" : fmt::format("; the ways round it stop at {}", fmt::join(types, ", "));
+}
+
 void Restriction::fail(const rules::TensorEGraph& egraph, rules::AllowedForms forms) const {
   std::vector<Obstacle> obstacles;
   const auto add = [&](Obstacle obstacle) {
     if (!std::ranges::contains(obstacles, obstacle)) obstacles.push_back(std::move(obstacle));
   };
   const auto fits = [&](rules::ClassId eclass) { return can_be_stored(egraph.fact(eclass)); };
-  for (const rules::NodeId id : std::move(forms).obstacles(fits)) {
-    const auto [node, value] = egraph.origin(id);
+  for (const rules::AllowedForms::Blocked& blocked : std::move(forms).obstacles(fits)) {
+    const auto [node, value] = egraph.origin(blocked.node);
     if (node == nullptr) {
       add(obstacle_at(graph_[value]));
       continue;
@@ -120,7 +153,9 @@ void Restriction::fail(const rules::TensorEGraph& egraph, rules::AllowedForms fo
                   fmt::format("{} cannot be written in opset {}: {}", io::printable(node->op.type),
                               dialect_.opset, io::printable(cause)));
     }
-    if (!obstacle.cause.empty()) add(std::move(obstacle));
+    if (obstacle.cause.empty()) continue;
+    obstacle.cause += lacking_operators(egraph, blocked);
+    add(std::move(obstacle));
   }
   if (obstacles.empty())
     throw BeyondLimits("each form within the limits has a constant that overflows or underflows");

@@ -8,6 +8,7 @@
 
 #include "optimizer/options.h"
 #include "rules/saturation/allowed_forms.h"
+#include "rules/saturation/attempt.h"
 
 namespace onnxsat::optimizer {
 
@@ -22,6 +23,11 @@ class Restriction {
   // As runtime::plan_folding(), but a constant that may not be computed is stored at any size.
   [[nodiscard]] std::vector<bool> plan_folding(std::int64_t spare_bytes) const;
   [[nodiscard]] bool allows(const rules::TensorEGraph& egraph, rules::NodeId node) const;
+  // Whether a tensor of the node is above the limit, or above what the decompositions are proved
+  // for.
+  [[nodiscard]] bool wants_lower_rank(const rules::TensorEGraph& egraph, rules::NodeId node) const;
+  // Such a form would only be taken apart again, over new constants and so without end.
+  [[nodiscard]] bool fuses_into_forbidden(const rules::Replacement& replacement) const;
   // For outputs that are not reached. Throws BeyondLimits, or Error if there are no hard limits.
   [[noreturn]] void fail(const rules::TensorEGraph& egraph, rules::AllowedForms forms) const;
 
@@ -30,6 +36,8 @@ class Restriction {
   [[nodiscard]] std::string refusal(const tensor::Op& op,
                                     std::span<const tensor::TensorType> operands,
                                     bool is_own) const;
+  [[nodiscard]] std::string lacking_operators(const rules::TensorEGraph& egraph,
+                                              const rules::AllowedForms::Blocked& blocked) const;
   [[nodiscard]] bool can_be_stored(const rules::Fact& fact) const;
 
   const tensor::Graph& graph_;

@@ -24,6 +24,7 @@ constexpr int kMostRetries = 8;
 
 // The longest way out, from rank 6 to 2, takes about half as many.
 constexpr std::size_t kMostForcedIterations = 40;
+constexpr std::string_view kLowerRank = "lower_rank";
 
 std::vector<const rules::Rule*> with_ways_out(const Options& options) {
   std::vector<const rules::Rule*> all = options.rules;
@@ -113,19 +114,25 @@ void Search::find_ways_out(bool is_last_resort) {
   for (const rules::Rule* rule : rules_) {
     if (rule != left_out_ && (is_last_resort || can_pay(*rule, options_))) usable.insert(rule);
   }
+  const auto is_needed = [&](const rules::Rule& rule, rules::NodeId root) {
+    if (rule.group == kLowerRank && !restriction_.value().wants_lower_rank(egraph_, root))
+      return false;
+    return is_in_the_way(root) || (rule.is_way_out && reads_one(root));
+  };
   const std::size_t known = egraph_.engine().id_count();
   const auto ids = std::views::iota(std::size_t{0}, known);
   if (std::ranges::any_of(ids, [&](std::size_t id) { return is_in_the_way(rules::NodeId(id)); })) {
     saturator_.forbid([&](const rules::Rule& rule, rules::NodeId root) {
-      return !usable.contains(&rule) ||
-             !(is_in_the_way(root) || (rule.is_way_out && reads_one(root)));
+      return !usable.contains(&rule) || !is_needed(rule, root);
     });
     saturator_.keep_only([&](const rules::Replacement& replacement) {
-      return std::ranges::any_of(replacement.matched, is_in_the_way);
+      return std::ranges::any_of(replacement.matched, is_in_the_way) &&
+             !restriction_.value().fuses_into_forbidden(replacement);
     });
     saturator_.start_over();
     const std::size_t iterations = report_.iterations.size();
-    append(report_, saturator_.run({.max_nodes = kBaseNodes + kNodesPerNode * known,
+    append(report_, saturator_.run({.max_nodes = egraph_.engine().node_count() + kBaseNodes +
+                                                 kNodesPerNode * graph_.values.size(),
                                     .max_iterations = kMostForcedIterations}));
     forced_iterations_ += report_.iterations.size() - iterations;
     saturator_.keep_only(nullptr);

@@ -114,17 +114,36 @@ std::vector<NodeId> AllowedForms::unreached_source() const {
   return {found.begin(), found.end()};
 }
 
+std::vector<NodeId> AllowedForms::dead_ends(ClassId eclass) const {
+  std::vector<NodeId> found;
+  std::set<ClassId> seen = {eclass};
+  for (std::vector<ClassId> pending = {eclass}; !pending.empty();) {
+    const ClassId next = pending.back();
+    pending.pop_back();
+    for (const NodeId node : graph_.usable_nodes(next)) {
+      std::vector<ClassId> lacking = graph_.operands(node);
+      std::erase_if(lacking, [&](ClassId operand) { return reaches(operand); });
+      if (lacking.empty()) found.push_back(node);
+      for (const ClassId operand : lacking) {
+        if (!graph_.is_original(operand) && seen.insert(operand).second) pending.push_back(operand);
+      }
+    }
+  }
+  return found;
+}
+
 // Each obstacle is then taken for granted, so that the search goes on behind it. A value that
 // cannot be stored is in nobody's way if its elements can be had in another shape.
-std::vector<NodeId> AllowedForms::obstacles(const std::function<bool(ClassId)>& can_be_stored) && {
-  std::vector<NodeId> found;
+std::vector<AllowedForms::Blocked> AllowedForms::obstacles(
+    const std::function<bool(ClassId)>& can_be_stored) && {
+  std::vector<Blocked> found;
   for (const NodeId node : unreached_source()) {
     const ClassId eclass = graph_.engine().class_of(node);
     const Fact& fact = graph_.fact(eclass);
     if (reaches(eclass)) continue;
     const bool is_avoidable = !fact.is_output && !can_be_stored(eclass);
     if (is_avoidable && (fact.constant || has_reached_reshape(eclass))) continue;
-    found.push_back(node);
+    found.push_back({node, dead_ends(eclass)});
     if (!is_avoidable) spread_from(eclass, node);
     for (const NodeId reader : graph_.engine().parents(eclass)) {
       const ClassId view = graph_.engine().class_of(reader);

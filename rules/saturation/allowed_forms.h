@@ -25,15 +25,22 @@ class AllowedForms {
   // Of an e-class that is reached: the e-nodes that are allowed and whose operands are reached. The
   // first is the nearest to the source's own form, and the first ones form no cycle.
   [[nodiscard]] std::vector<NodeId> forms(ClassId eclass) const;
+  struct Blocked {
+    NodeId node;
+    // The first e-nodes on its other ways that are not allowed.
+    std::vector<NodeId> dead_ends;
+  };
   // The source's e-nodes that keep an output from being reached, without those that only depend on
   // one. `can_be_stored` says whether an e-class's value may exist at all.
-  [[nodiscard]] std::vector<NodeId> obstacles(const std::function<bool(ClassId)>& can_be_stored) &&;
+  [[nodiscard]] std::vector<Blocked> obstacles(
+      const std::function<bool(ClassId)>& can_be_stored) &&;
 
  private:
   void spread_from(ClassId eclass, NodeId form);
   void settle_ready_nodes();
   [[nodiscard]] double distance(NodeId node) const;
   [[nodiscard]] bool has_reached_reshape(ClassId eclass) const;
+  [[nodiscard]] std::vector<NodeId> dead_ends(ClassId eclass) const;
   [[nodiscard]] std::vector<NodeId> unreached_source() const;
 
   const TensorEGraph& graph_;

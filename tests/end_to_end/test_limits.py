@@ -480,3 +480,27 @@ def test_an_older_opset_takes_the_same_ways_out(name, tmp_path):
     onnx.checker.check_model(result, full_check=True)
     assert result.opset_import[0].version == opset
     assert difference(model, result, feeds_for(model)) < (1e-2 if "half" in name else 1e-5)
+
+
+def normalized_layer():
+    return parse(
+        """g (float[1,4,4,8] x) => (float[1,4,4,8] y) {
+             n = LayerNormalization(x, scale, shift) y = MatMul(n, w)
+           }""",
+        scale=normal(8),
+        shift=normal(8, seed=1),
+        w=normal(8, 8),
+    )
+
+
+def test_a_norm_is_not_fused_and_taken_apart_for_ever(tmp_path):
+    _, report = limited(normalized_layer(), tmp_path, allowed=EDGE - {"Div"} | {"Reciprocal"})
+    assert report["saturation"]["stop_reason"] == "saturated"
+    assert report["saturation"]["enodes"] < 1000
+
+
+def test_an_obstacle_names_what_its_way_out_lacks(tmp_path):
+    (tmp_path / "list.txt").write_text("\n".join(EDGE - {"Div"}))
+    done = attempt(normalized_layer(), tmp_path, "--operators", tmp_path / "list.txt")
+    assert done.returncode == 3
+    assert "the ways round it stop at Div" in done.stderr
