@@ -45,6 +45,17 @@ TEST(OptimizeFile, ThrowsForBadInputAndWritesNothing) {
   EXPECT_FALSE(std::filesystem::exists(out));
 }
 
+TEST(OptimizeFile, WritesNothingBeyondItsLimits) {
+  const fixtures::ScratchFolder folder;
+  const std::string out = folder / "out.onnx";
+  EXPECT_THAT([&] { optimize_file(kExample, out, {.operators = {"Relu"}}); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("is not allowed")));
+  EXPECT_THAT([&] { optimize_file(kExample, out, {.max_rank = 3}); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("rank 4")));
+  EXPECT_FALSE(std::filesystem::exists(out));
+  EXPECT_TRUE(optimize_file(kExample, out, {.max_rank = 4}).checked);
+}
+
 TEST(OptimizeFile, ReplacesItsModelButNoOtherFileThatItReads) {
   const fixtures::ScratchFolder folder;
   const std::string model = folder / "model.onnx";
