@@ -162,7 +162,10 @@ class Evaluator {
       const auto value = (*this)(arg);
       if (!value) return std::nullopt;
       if (term.kind() == TermKind::read) {
-        index.push_back(std::get<std::int64_t>(*value));
+        // The prover's unknown functions are reads too, and may take reals.
+        const auto* place = std::get_if<std::int64_t>(&*value);
+        if (place == nullptr) return std::nullopt;
+        index.push_back(*place);
       } else {
         values.push_back(*value);
       }

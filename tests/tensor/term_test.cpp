@@ -88,5 +88,12 @@ TEST(Term, SimplifyingKeepsTheValue) {
   }
 }
 
+TEST(Term, AReadAtARealPlaceHasNoValue) {
+  const Valuation ones{
+      .element = [](const std::string&, std::span<const std::int64_t>) { return Scalar(1.0); }};
+  EXPECT_EQ(evaluate(read("f", Sort::real, {Term(2)}), ones), Scalar(1.0));
+  EXPECT_EQ(evaluate(read("f", Sort::real, {real(0.75)}), ones), std::nullopt);
+}
+
 }  // namespace
 }  // namespace onnxsat::tensor
