@@ -54,3 +54,17 @@ function(onnxsat_folder name)
   endif()
   onnxsat_warnings(onnxsat_${name})
 endfunction()
+
+# Writes `output`, for a source to include: the name and the text of each file that matches the
+# pattern, as a list of pairs. `part` is how much of a file's name is kept: STEM or FILENAME.
+function(onnxsat_embed_files output pattern part)
+  file(GLOB files CONFIGURE_DEPENDS ${pattern})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(entries "")
+  foreach(file ${files})
+    cmake_path(GET file ${part} name)
+    file(READ ${file} text)
+    string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
+endfunction()
