@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <ranges>
@@ -81,11 +80,11 @@ class ChildRunner final : public Runner {
     const Message greeting = hear(patience.value_or(kGreetingSeconds), "greeting");
     if (greeting.contains("error")) fail(io::printable(text_in(greeting, "error")));
     if (greeting.value("version", Message()) != kProtocolVersion)
-      reject(last_line_, fmt::format("its greeting must have \"version\": {}", kProtocolVersion));
+      reject(fmt::format("its greeting must have \"version\": {}", kProtocolVersion));
     identity_ = {text_in(greeting, "runtime"), text_in(greeting, "device")};
     for (char& letter : identity_.device)
       letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (identity_.runtime.empty()) reject(last_line_, "its greeting must name its \"runtime\"");
+    if (identity_.runtime.empty()) reject("its greeting must name its \"runtime\"");
     const std::string setting = text_in(greeting, "setting");
     identity_.description = identity_.runtime + (setting.empty() ? "" : " " + setting);
     // Two commands may greet alike, and time on different boards.
@@ -116,7 +115,7 @@ class ChildRunner final : public Runner {
     const Message answer = ask(request);
     const Message seconds = answer.value("seconds", Message());
     if (!seconds.is_number() || seconds <= 0 || seconds > kLongestRunSeconds)
-      reject(last_line_, "\"seconds\" must be a number above 0, and at most a day");
+      reject("\"seconds\" must be a number above 0, and at most a day");
     return seconds.get<double>();
   }
 
@@ -151,13 +150,14 @@ class ChildRunner final : public Runner {
     throw RunnerFailure(place_, cause);
   }
 
-  [[noreturn]] void reject(std::string_view said, std::string_view fault) {
-    fail(fmt::format("it said '{}', but {}", io::printable(said.substr(0, kQuotedBytes)), fault));
+  [[noreturn]] void reject(std::string_view fault) {
+    fail(fmt::format("it said '{}', but {}", io::printable(last_line_.substr(0, kQuotedBytes)),
+                     fault));
   }
 
   std::string text_in(const Message& message, const std::string& key) {
     const Message text = message.value(key, Message(""));
-    if (!text.is_string()) reject(last_line_, fmt::format("\"{}\" must be a string", key));
+    if (!text.is_string()) reject(fmt::format("\"{}\" must be a string", key));
     return text.get<std::string>();
   }
 
@@ -173,14 +173,14 @@ class ChildRunner final : public Runner {
                       "--runner-timeout allows it longer",
                       what, seconds));
     }
+    last_line_ = *heard.line;
     // Nothing nests in the protocol, and a deep value would overflow the stack when it is quoted.
     const auto flat = [](int depth, Message::parse_event_t, const Message&) { return depth < 2; };
-    Message message = Message::parse(*heard.line, flat, false);
-    if (!message.is_object() && heard.line->starts_with('{'))
-      reject(*heard.line, "that is no valid JSON, which has double quotes and numbers such as 0.5");
+    Message message = Message::parse(last_line_, flat, false);
+    if (!message.is_object() && last_line_.starts_with('{'))
+      reject("that is no valid JSON, which has double quotes and numbers such as 0.5");
     if (!message.is_object())
-      reject(*heard.line, "each line must be a JSON object; other text belongs on standard error");
-    last_line_ = *heard.line;
+      reject("each line must be a JSON object; other text belongs on standard error");
     // Serializers write a field that is not set so.
     for (auto entry = message.begin(); entry != message.end();)
       entry = entry->is_null() ? message.erase(entry) : std::next(entry);
@@ -190,7 +190,10 @@ class ChildRunner final : public Runner {
   Message ask(const Message& request) {
     if (!failure_.empty()) throw RunnerFailure(place_, failure_);
     // Its answers would from here on be taken for those to other questions.
-    if (const auto early = process_->hear(0).line) reject(*early, "nothing had been asked");
+    if (const auto early = process_->hear(0).line) {
+      last_line_ = *early;
+      reject("nothing had been asked");
+    }
     process_->say(request.dump(-1, ' ', false, Message::error_handler_t::replace));
     Message answer = hear(patience_, "answer");
     if (answer.contains("error"))

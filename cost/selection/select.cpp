@@ -39,18 +39,20 @@ extract::Choices original_choices(const extract::Problem& problem, bool fused) {
   return choices;
 }
 
-void start_from_original(extract::Problem& problem) {
-  const extract::Choices choices = original_choices(problem, true);
+std::optional<extract::Selection> original_selection(const extract::Problem& problem, bool fused) {
+  const extract::Choices choices = original_choices(problem, fused);
   const auto is_reached = [&](extract::ClassId root) { return choices[root] != extract::kNoNode; };
-  if (!std::ranges::all_of(problem.roots, is_reached)) return;
-  extract::Selection start = extract::evaluate(problem, choices);
+  if (!std::ranges::all_of(problem.roots, is_reached)) return std::nullopt;
+  return extract::evaluate(problem, choices);
+}
+
+void start_from_original(extract::Problem& problem) {
+  const auto fused = original_selection(problem, true);
+  if (!fused) return;
   // Two fused kernels may take in one node, and so count its weights twice.
-  if (problem.budget && start.bytes > *problem.budget) {
-    const extract::Choices unfused = original_choices(problem, false);
-    if (std::ranges::all_of(problem.roots,
-                            [&](auto root) { return unfused[root] != extract::kNoNode; }))
-      start = extract::evaluate(problem, unfused);
-  }
+  const bool is_over_budget = problem.budget && fused->bytes > *problem.budget;
+  const extract::Selection start =
+      is_over_budget ? original_selection(problem, false).value_or(*fused) : *fused;
   problem.start = start.choices;
   if (problem.budget) problem.budget = std::max(*problem.budget, start.bytes);
 }
